@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.24)
+project(spool VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SPOOL_BUILD_APPS "Build the programs in apps/" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BUILD_TESTS "Build the tests, which need the programs" ${SPOOL_BUILD_APPS})
+option(SPOOL_WERROR "Treat compiler warnings as errors" OFF)
+set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/flags.cmake)
+include(cmake/library.cmake)
+
+if(SPOOL_BUILD_APPS)
+  add_subdirectory(apps)
+endif()
+if(SPOOL_BUILD_APPS AND SPOOL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+# Flags for Spool's own code. None of them reaches a project that uses Spool.
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Woverloaded-virtual)
+# GCC 12 reports overlaps inside std::string that cannot happen.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)
+endif()
+if(SPOOL_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(SPOOL_SANITIZE)
+  add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SPOOL_SANITIZE})
+endif()

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "spool/core/backend/operand.h"
+#include "spool/core/backend/window.h"
+#include "spool/core/formula/formula.h"
+#include "spool/core/tensor/axes.h"
+
+namespace spool {
+
+class Backend;
+
+namespace detail {
+/// Allocates for a tensor that has a layout without gaps and no data yet.
+void give_storage(Backend& backend, Tensor& tensor);
+}  // namespace detail
+
+/// In bytes, as rounded up by the allocator.
+struct MemoryStatistics {
+  std::int64_t in_use = 0;
+  std::int64_t peak = 0;                ///< of `in_use`
+  std::int64_t reserved = 0;            ///< in use or cached
+  std::int64_t system_allocations = 0;  ///< a count, which stops growing in a steady loop
+};
+
+/// One run of a formula. Every tensor broadcasts to `shape`. An output either has that shape, or
+/// has size 1 on the axes `along` and a value that is the same throughout a row. It may be exactly
+/// one of the inputs, or another output: all inputs are read first, and outputs stored in order.
+/// An input that no output in use depends on may lack data.
+struct FormulaCall {
+  const Formula& formula;
+  std::span<const Operand> inputs;
+  std::span<const Destination> outputs;
+  const Shape& shape;
+  AxisMask along;
+};
+
+/// Positions along one axis, each with an optional factor.
+struct Indexing {
+  int axis;
+  const Tensor& index;  ///< [n], of an integer dtype; a position out of range is an error
+  const Tensor& scale;  ///< [n], of the values' dtype, or undefined
+};
+
+struct Convolution {
+  Window window;
+  std::int64_t groups = 1;
+};
+
+/// The ways of touching a device's memory. Tensors may have any strides unless a method says
+/// otherwise, and where it computes in f32 they may mix that with the half types. Only `formula` is
+/// ever given a destination that is skipped.
+class Backend {
+ public:
+  explicit Backend(const Device& device, int threads = 1);
+  virtual ~Backend();
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  /// Aligned to 64 bytes; null if there is none. The block may outlive the backend.
+  virtual Block allocate(std::int64_t bytes) = 0;
+  /// The tensor is contiguous, and the host's memory is done with when the call returns.
+  virtual void copy_from_host(const void* source, const Tensor& target) = 0;
+  virtual void copy_to_host(const Tensor& source, void* target) = 0;
+  /// Waits for all work so far.
+  virtual void synchronize() = 0;
+
+  virtual void formula(const FormulaCall& call) = 0;
+
+  /// [..., M, K] x [..., K, N] -> [..., M, N], with the same leading sizes, and none of them 0.
+  virtual void matmul(const Tensor& a, const Tensor& b, Destination c) = 0;
+
+  /// y[..., i, ...] = scale[i] * x[..., index[i], ...]
+  virtual void gather(const Tensor& x, const Indexing& indexing, Destination y) = 0;
+  /// y[..., index[i], ...] += scale[i] * x[..., i, ...] in a fixed order; "write" starts from 0.
+  virtual void scatter_add(const Tensor& x, const Indexing& indexing, Destination y) = 0;
+
+  /// The discrete Fourier transform of real rows [..., D], for any D from 1. The spectrum is
+  /// contiguous [..., 2, D / 2 + 1], real parts and then imaginary, in the rows' compute dtype.
+  virtual void fft(const Tensor& signal, const Tensor& spectrum) = 0;
+  /// Undoes `fft`, scale included.
+  virtual void inverse_fft(const Tensor& spectrum, Destination signal) = 0;
+
+  /// Fills a contiguous tensor from Philox4x32-10, one word for each element: i32 takes the word,
+  /// and f32 its top 24 bits as a number in [0, 1). `state` is i64 {seed, counter}; each counter
+  /// gives four words, and the call advances it past those that it used.
+  virtual void random(const Tensor& state, const Tensor& target) = 0;
+
+  // The rest have defaults made of the above, which are also the oracles of their overrides.
+  // Images are [N, C, H, W], and columns [N, C, places down, places across, kernel H, kernel W].
+
+  /// Copies each window of `image`, with `fill` for the padding.
+  virtual void unfold(const Tensor& image, const Window& window, Scalar fill,
+                      const Tensor& columns);
+  /// The adjoint of `unfold`.
+  virtual void fold(const Tensor& columns, const Window& window, Destination image);
+
+  /// `weight` is [O, C / groups, kernel H, kernel W], and `bias` is [O] or undefined.
+  virtual void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const Convolution& convolution, const Tensor& y);
+  virtual void convolve_input_grad(const Tensor& dy, const Tensor& weight,
+                                   const Convolution& convolution, Destination dx);
+  virtual void convolve_weight_grad(const Tensor& dy, const Tensor& x,
+                                    const Convolution& convolution, Destination dweight);
+
+  /// `choice` is i32, laid out as `y`: the row-major place in its window of the first maximum.
+  virtual void max_pool(const Tensor& x, const Window& window, const Tensor& y,
+                        const Tensor& choice);
+  virtual void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+                             Destination dx);
+
+  const Device& device() const { return device_; }
+
+  /// How many host threads a call may use.
+  int threads() const { return threads_; }
+
+  /// Tensors from the caching allocator. Strides must leave no gaps.
+  Tensor empty(const Shape& shape, DType dtype);
+  Tensor empty(const Shape& shape, const Strides& strides, DType dtype);
+  /// With the axes in the same order in memory.
+  Tensor empty_like(const Tensor& model);
+
+ private:
+  friend class Runtime;
+  friend void detail::give_storage(Backend& backend, Tensor& tensor);
+
+  Device device_;
+  int threads_;
+  detail::Allocator* allocator_;  // deletes itself once closed and unused
+};
+
+using BackendFactory = std::unique_ptr<Backend> (*)(const Device& device);
+
+/// Makes `name` a device. It must come before the first use of that device.
+void register_backend(std::string_view name, BackendFactory factory);
+
+namespace detail {
+std::unique_ptr<Backend> make_backend(const Device& device);
+}
+
+}  // namespace spool

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "spool/core/files/path.h"
+#include "spool/core/train/module.h"
+
+namespace spool {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// A safetensors file. Opening it reads the header and checks it against the file's length;
+/// tensors are read when they are asked for.
+class TensorFile {
+ public:
+  struct Entry {
+    std::string type;            ///< as the file spells it, such as "F32"
+    std::optional<DType> dtype;  ///< none for a type that Spool lacks
+    std::vector<std::int64_t> sizes;
+    std::int64_t offset = 0;  ///< from the start of the file
+    std::int64_t bytes = 0;
+  };
+
+  explicit TensorFile(const Path& path);
+  ~TensorFile();
+  TensorFile(const TensorFile&) = delete;
+  TensorFile& operator=(const TensorFile&) = delete;
+
+  const std::map<std::string, Entry>& entries() const { return entries_; }
+  const Metadata& metadata() const { return metadata_; }
+  bool contains(const std::string& name) const { return entries_.contains(name); }
+
+  /// Onto the current runtime's device.
+  Tensor read(const std::string& name) const;
+  TensorMap read_all() const;
+
+ private:
+  void read_header();
+  void read_bytes(void* target, std::int64_t offset, std::int64_t count) const;
+
+  std::string path_;
+  int descriptor_;  // held open, so that a file replaced meanwhile is still read whole
+  std::map<std::string, Entry> entries_;
+  Metadata metadata_;
+};
+
+/// Writes a safetensors file. If that fails, a file that was at `path` is left whole.
+void save(const Path& path, const TensorMap& tensors, const Metadata& metadata = {});
+
+template <Module M>
+void save(const Path& path, M& module, const Metadata& metadata = {}) {
+  save(path, state_of(module), metadata);
+}
+
+/// Overwrites these tensors in place with the file's. The file must have exactly their names,
+/// shapes and dtypes; if not, the error lists every difference and nothing has changed.
+void load(const Path& path, const TensorMap& tensors);
+
+template <Module M>
+void load(const Path& path, M& module) {
+  load(path, state_of(module));
+}
+
+}  // namespace spool

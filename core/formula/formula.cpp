@@ -1,0 +1,64 @@
+#include "spool/core/formula/formula.h"
+
+#include "spool/core/formula/tracer.h"
+
+namespace spool {
+namespace {
+
+using detail::Tracer;
+using ir::Op;
+
+/// Stands for `index_in_row` in a set of inputs.
+constexpr unsigned index_bit = 1U << max_operands;
+
+ir::Program with_summed_outputs(ir::Program program) {
+  for (int& output : program.outputs) {
+    program.code.push_back({.op = Op::sum, .arguments = {output, -1, -1}});
+    output = static_cast<int>(program.code.size()) - 1;
+  }
+  return program;
+}
+
+}  // namespace
+
+ir::Program Formula::trace(int input_count, const void* function, Body body) {
+  ir::Program program;
+  program.input_count = input_count;
+  const Tracer tracer(program);
+  Values inputs;
+  for (int n = 0; n < input_count; ++n)
+    inputs.push_back(Tracer::append({.op = Op::input, .number = n}));
+  for (const Value output : body(function, inputs)) {
+    program.outputs.push_back(Tracer::instruction_of(output));
+  }
+  if (program.outputs.empty() || input_count + std::ssize(program.outputs) > max_operands) {
+    fail("a formula needs an output, and at most {} inputs and outputs together", max_operands);
+  }
+  return program;
+}
+
+Formula::Formula(ir::Program&& program) : program_(std::move(program)) {
+  std::vector<InputSets> sets;
+  for (const ir::Instruction& instruction : program_.code) {
+    const Op op = instruction.op;
+    InputSets inputs;
+    if (op == Op::input) inputs.all = inputs.direct = 1U << instruction.number;
+    if (op == Op::index_in_row) inputs.direct = index_bit;
+    for (const int argument : instruction.arguments) {
+      if (argument < 0) continue;
+      inputs.all |= sets[argument].all;
+      if (!is_reduction(op)) inputs.direct |= sets[argument].direct;
+    }
+    sets.push_back(inputs);
+    has_index_ = has_index_ || op == Op::index_in_row;
+    has_rows_ = has_rows_ || has_index_ || is_reduction(op) || op == Op::row_size;
+  }
+  for (const int output : program_.outputs) inputs_.push_back(sets[output]);
+  if (!has_rows_) summed_.reset(new Formula(with_summed_outputs(program_)));
+}
+
+bool Formula::varies_in_row(int output, unsigned varying_inputs) const {
+  return (inputs_[output].direct & (varying_inputs | index_bit)) != 0;
+}
+
+}  // namespace spool

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "spool/core/layer/context.h"
+
+namespace spool {
+
+namespace detail {
+struct Node;
+}
+
+/// What a layer's `backward` works with.
+class Backward : public Context {
+ public:
+  Backward(detail::Node& node, Runtime& runtime);
+
+  int input_count() const;
+  int output_count() const;
+
+  /// Those that `keep` did not name have a shape and a dtype, but need not have data.
+  const Tensor& input(int n = 0) const;
+  const Tensor& output(int n = 0) const;
+  const Tensor& stashed(int n = 0) const;
+
+  /// Zeros if no gradient reached output `n`.
+  const Tensor& output_grad(int n = 0);
+  bool has_output_grad(int n) const;
+
+  /// Whether input `n` needs a gradient. At least one does.
+  bool wants(int n) const;
+
+  /// Where the gradient of input `n` goes. The request is "skip" if it is not wanted, "write" for
+  /// the first gradient to reach that tensor, and "add" after that. So fill destinations in the
+  /// order in which they were asked for: two inputs may be the same tensor.
+  Destination input_grad(int n = 0);
+
+  /// The same for a layer that fills only a part: it is zeroed if unwritten, and is to be added to.
+  Destination partial_input_grad(int n = 0);
+
+  /// Gives input `n` a gradient that exists already, without a copy where that is possible.
+  void pass(int n, const Tensor& gradient);
+
+ private:
+  detail::Node& node_;
+};
+
+}  // namespace spool

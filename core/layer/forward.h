@@ -1,0 +1,68 @@
+#pragma once
+
+#include "spool/core/layer/context.h"
+#include "spool/core/layer/inference.h"
+#include "spool/core/runtime/random.h"
+
+namespace spool {
+
+namespace detail {
+struct Node;
+class LayerCall;
+}  // namespace detail
+
+/// What a layer's `keep` works with: it names the tensors that backward will read, and the tape
+/// lets go of the rest. A layer without `keep` has them all kept.
+class Keep {
+ public:
+  explicit Keep(detail::Node& node) : node_(node) {}
+
+  /// Whether input `n` will need a gradient.
+  bool wants(int n) const;
+  void input(int n = 0);
+  void output(int n = 0);
+  void everything();
+
+ private:
+  detail::Node& node_;
+};
+
+/// What a layer's `forward` works with.
+class Forward : public Context {
+ public:
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  const Tensor& input(int n = 0) const { return inputs_[n].tensor(); }
+
+  /// The tensor to fill, as `infer` stated it.
+  const Tensor& output(int n = 0);
+  /// Instead of that, a tensor that exists already, such as a view of an input.
+  void set_output(int n, Tensor tensor);
+  /// The shape that `infer` stated, without taking memory for it.
+  const Shape& output_shape(int n = 0) const { return outputs_[n].shape(); }
+
+  /// Whether `gradcheck` has filled this held output already, so that it is to be read instead.
+  bool is_held(int n) const { return holding_ && info().outputs[n].is_held; }
+
+  /// A new tensor for an intermediate result that backward needs, where it is `stashed(n)`, with
+  /// `n` counting the calls here from 0. There are at most four.
+  Tensor stash(const Shape& shape, DType dtype) { return stash(backend().empty(shape, dtype)); }
+  Tensor stash(Tensor tensor);
+
+  Random& random() const;
+
+ private:
+  friend class detail::LayerCall;
+  Forward(const LayerInfo& info, Runtime& runtime, Mode mode, std::span<const Argument> inputs,
+          std::span<Tensor> outputs)
+      : Context(info, runtime, mode), inputs_(inputs), outputs_(outputs) {}
+
+  Tensor* find_overwritable(const Tensor& result) const;
+
+  std::span<const Argument> inputs_;
+  std::span<Tensor> outputs_;
+  detail::Node* node_ = nullptr;  // null unless the call is being recorded
+  Tensor* overwritten_ = nullptr;
+  bool holding_ = false;
+};
+
+}  // namespace spool

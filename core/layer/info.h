@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace spool {
+
+/// An input or output of a layer: a name, then any of the marks below, as in
+/// `Port("bias").optional()`.
+struct Port {
+  constexpr Port() = default;
+  constexpr Port(const char* port_name) : name(port_name) {}
+
+  /// No gradient passes through it.
+  constexpr Port constant() const { return marked(&Port::is_constant); }
+  /// The last port may stand for any number of tensors, called `name0`, `name1`, ...
+  constexpr Port list() const { return marked(&Port::is_list); }
+
+  /// An input that may be an undefined tensor.
+  constexpr Port optional() const { return marked(&Port::is_optional); }
+  /// An input that the first output may overwrite, and whose gradient may overwrite that output's.
+  /// This is safe if each direction reads the overwritten tensor only in the formula that writes.
+  constexpr Port in_place() const { return marked(&Port::is_in_place); }
+
+  /// An output, after the others, that the layer's function does not return. It is constant.
+  constexpr Port hidden() const { return constant().marked(&Port::is_hidden); }
+  /// A hidden output that backward treats as a constant although it depends on the inputs, so
+  /// `gradcheck` holds it still: see `Forward::is_held`.
+  constexpr Port held() const { return hidden().marked(&Port::is_held); }
+
+  std::string_view name;
+  bool is_constant = false;
+  bool is_list = false;
+  bool is_optional = false;
+  bool is_in_place = false;
+  bool is_hidden = false;
+  bool is_held = false;
+
+ private:
+  constexpr Port marked(bool Port::* mark) const {
+    Port port = *this;
+    port.*mark = true;
+    return port;
+  }
+};
+
+/// A layer's inputs, or its outputs: up to eight.
+class Ports {
+ public:
+  constexpr Ports(std::initializer_list<Port> ports) {
+    for (const Port& port : ports) ports_.at(size_++) = port;
+  }
+
+  constexpr int size() const { return size_; }
+  constexpr const Port* begin() const { return ports_.data(); }
+  constexpr const Port* end() const { return ports_.data() + size_; }
+  constexpr bool ends_in_list() const { return size_ > 0 && ports_[size_ - 1].is_list; }
+
+  /// The port of tensor `n`, and that tensor's name.
+  constexpr const Port& operator[](int n) const { return ports_[n < size_ ? n : size_ - 1]; }
+  std::string name_of(int n) const {
+    const Port& port = (*this)[n];
+    return std::string(port.name) + (port.is_list ? std::to_string(n - size_ + 1) : "");
+  }
+
+ private:
+  std::array<Port, 8> ports_{};
+  int size_ = 0;
+};
+
+/// What a layer asks of the runtime, which serves nothing else.
+struct Resources {
+  bool random = false;
+  bool workspace = false;
+};
+
+struct LayerInfo {
+  std::string_view name;
+  std::string_view description{};
+  Ports inputs = {"data"};
+  Ports outputs = {"output"};
+  Resources resources{};
+  std::string_view alias{};  ///< another name that the registry accepts
+};
+
+}  // namespace spool

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <memory_resource>
+#include <new>
+
+#include "spool/core/layer/backward.h"
+#include "spool/core/layer/fields.h"
+#include "spool/core/layer/forward.h"
+#include "spool/core/layer/solving.h"
+
+namespace spool {
+
+/// A layer is a plain struct of its parameters, with
+///
+///     static constexpr LayerInfo info = {.name = "twice"};
+///     void infer(Inference&) const;     // refuses inputs, and states the outputs
+///     void forward(Forward&) const;
+///     void backward(Backward&) const;   // unless no gradient can pass through it
+///
+/// and, where the default will not do,
+///
+///     void declare(Fields&);            // no parameters
+///     void keep(Keep&) const;           // backward may read every input and output
+///     int output_count() const;         // as many as `info.outputs` names
+///     void solve(Solving&) const;       // unknown sizes stop here
+template <class L>
+concept Layer = requires(const L layer, Inference& inference, Forward& forward) {
+  { L::info } -> std::convertible_to<LayerInfo>;
+  layer.infer(inference);
+  layer.forward(forward);
+};
+
+/// A layer whose type is known only at run time, as the registry makes and the tape stores them.
+class AnyLayer {
+ public:
+  virtual ~AnyLayer() = default;
+
+  const LayerInfo& info() const { return info_; }
+
+  virtual void declare(Fields& fields) = 0;
+  virtual int output_count() const = 0;
+  virtual void infer(Inference& inference) const = 0;
+  virtual void solve(Solving& solving) const = 0;
+  virtual void keep(Keep& keep) const = 0;
+  virtual void forward(Forward& forward) const = 0;
+  virtual void backward(Backward& backward) const = 0;
+
+  /// The caller runs the copy's destructor.
+  virtual AnyLayer* copy_into(std::pmr::memory_resource& arena) const = 0;
+
+ protected:
+  explicit AnyLayer(const LayerInfo& info) : info_(info) {}
+
+ private:
+  const LayerInfo& info_;
+};
+
+namespace detail {
+
+template <Layer L>
+class ErasedLayer final : public AnyLayer {
+ public:
+  explicit ErasedLayer(L layer) : AnyLayer(L::info), layer_(std::move(layer)) {}
+
+  void declare(Fields& fields) override {
+    if constexpr (requires { layer_.declare(fields); }) layer_.declare(fields);
+  }
+  int output_count() const override {
+    if constexpr (requires { layer_.output_count(); }) {
+      return static_cast<int>(layer_.output_count());
+    } else {
+      return L::info.outputs.size();
+    }
+  }
+  void infer(Inference& inference) const override { layer_.infer(inference); }
+  void solve(Solving& solving) const override {
+    if constexpr (requires { layer_.solve(solving); }) layer_.solve(solving);
+  }
+  void keep(Keep& keep) const override {
+    if constexpr (requires { layer_.keep(keep); }) {
+      layer_.keep(keep);
+    } else {
+      keep.everything();
+    }
+  }
+  void forward(Forward& forward) const override { layer_.forward(forward); }
+  void backward(Backward& backward) const override {
+    if constexpr (requires { layer_.backward(backward); }) {
+      layer_.backward(backward);
+    } else {
+      fail("it has no `void backward(Backward&) const`");
+    }
+  }
+  AnyLayer* copy_into(std::pmr::memory_resource& arena) const override {
+    return new (arena.allocate(sizeof(ErasedLayer), alignof(ErasedLayer))) ErasedLayer(layer_);
+  }
+
+ private:
+  L layer_;
+};
+
+}  // namespace detail
+}  // namespace spool

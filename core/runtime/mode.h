@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace spool {
+
+enum class Mode : std::uint8_t { test, training };
+
+/// What the innermost `ModeScope` says; without one, training exactly while a tape is open.
+Mode current_mode();
+
+/// Sets the mode on this thread while it lives.
+class ModeScope {
+ public:
+  [[nodiscard]] explicit ModeScope(Mode mode);
+  ~ModeScope();
+  ModeScope(const ModeScope&) = delete;
+  ModeScope& operator=(const ModeScope&) = delete;
+
+ private:
+  std::optional<Mode> outer_;
+};
+
+}  // namespace spool

@@ -1,0 +1,66 @@
+#include "spool/core/runtime/runtime.h"
+
+#include <list>
+
+#include "spool/core/backend/allocator.h"
+#include "spool/core/runtime/thread_state.h"
+
+namespace spool {
+namespace {
+
+using detail::thread_state;
+
+Runtime& default_runtime(const Device& device) {
+  thread_local std::list<Runtime> defaults;
+  for (Runtime& runtime : defaults) {
+    if (runtime.device() == device) return runtime;
+  }
+  return defaults.emplace_back(RuntimeOptions{.device = device});
+}
+
+}  // namespace
+
+Runtime::Runtime(const RuntimeOptions& options)
+    : backend_(detail::make_backend(options.device)),
+      random_(*backend_, options.seed),
+      workspace_(*backend_) {
+  if (options.threads != 0) set_threads(options.threads);
+}
+
+Runtime& Runtime::current() {
+  if (thread_state.runtime == nullptr) thread_state.runtime = &default_runtime(Device());
+  return *thread_state.runtime;
+}
+
+Runtime& Runtime::on(const Device& device) {
+  if (Runtime& runtime = current(); runtime.device() == device) return runtime;
+  for (const RuntimeScope* scope = thread_state.runtime_scope; scope != nullptr;
+       scope = scope->outer_) {
+    if (scope->runtime_.device() == device) return scope->runtime_;
+  }
+  return default_runtime(device);
+}
+
+void Runtime::set_threads(int threads) {
+  if (threads < 1 || threads > max_threads) {
+    fail("the number of threads must be from 1 to {}, not {}", max_threads, threads);
+  }
+  backend_->threads_ = threads;
+}
+
+MemoryStatistics Runtime::memory() const { return backend_->allocator_->statistics(); }
+void Runtime::reset_peak_memory() { backend_->allocator_->reset_peak(); }
+void Runtime::release_cached_memory() { backend_->allocator_->trim(); }
+
+RuntimeScope::RuntimeScope(Runtime& runtime)
+    : runtime_(runtime), outer_(thread_state.runtime_scope) {
+  thread_state.runtime_scope = this;
+  thread_state.runtime = &runtime;
+}
+
+RuntimeScope::~RuntimeScope() {
+  thread_state.runtime_scope = outer_;
+  thread_state.runtime = outer_ != nullptr ? &outer_->runtime_ : nullptr;
+}
+
+}  // namespace spool

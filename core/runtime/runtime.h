@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "spool/core/backend/backend.h"
+#include "spool/core/runtime/random.h"
+#include "spool/core/runtime/timers.h"
+#include "spool/core/runtime/workspace.h"
+
+namespace spool {
+
+inline constexpr int max_threads = 1024;
+
+struct RuntimeOptions {
+  Device device{};
+  std::uint64_t seed = 0;
+  int threads = 0;  ///< 0 leaves it to the backend: on the CPU, OpenMP's default
+};
+
+/// A backend with its memory, random stream, workspace and timers, used by one thread at a time.
+/// Each thread has a default one for each device, so small programs never name it.
+class Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {});
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  /// That of the innermost `RuntimeScope`, or else this thread's default one for the host.
+  static Runtime& current();
+  /// The same, among the runtimes of one device. It is what runs a layer on tensors there.
+  static Runtime& on(const Device& device);
+
+  Backend& backend() { return *backend_; }
+  const Device& device() const { return backend_->device(); }
+  Random& random() { return random_; }
+  Timers& timers() { return timers_; }
+
+  int threads() const { return backend_->threads(); }
+  void set_threads(int threads);
+
+  MemoryStatistics memory() const;
+  void reset_peak_memory();
+  /// Gives cached memory back to the system.
+  void release_cached_memory();
+
+ private:
+  friend class Context;
+
+  std::unique_ptr<Backend> backend_;
+  Random random_;
+  detail::Workspace workspace_;
+  Timers timers_;
+};
+
+/// Makes a runtime the current one on this thread while it lives.
+class RuntimeScope {
+ public:
+  [[nodiscard]] explicit RuntimeScope(Runtime& runtime);
+  ~RuntimeScope();
+  RuntimeScope(const RuntimeScope&) = delete;
+  RuntimeScope& operator=(const RuntimeScope&) = delete;
+
+ private:
+  friend class Runtime;
+
+  Runtime& runtime_;
+  const RuntimeScope* outer_;
+};
+
+namespace detail {
+
+inline Runtime& runtime_for(const std::optional<Device>& device) {
+  return device ? Runtime::on(*device) : Runtime::current();
+}
+
+}  // namespace detail
+}  // namespace spool

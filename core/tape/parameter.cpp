@@ -1,0 +1,39 @@
+#include "spool/core/tape/parameter.h"
+
+#include "spool/core/tape/recording.h"
+
+namespace spool {
+
+Parameter::Parameter(Tensor initial)
+    : Tensor(detail::is_reusable(initial) ? std::move(initial) : initial.clone()) {
+  if (!is_floating(dtype())) fail("a parameter must have a floating dtype, not {}", dtype());
+  detail::TensorFields& self = detail::fields(*this);
+  self.origin = {};
+  self.is_parameter = true;
+  self.storage->parameter = std::make_shared<detail::ParameterState>();
+}
+
+detail::ParameterState& Parameter::state() const {
+  if (!has_data() || !detail::fields(*this).is_parameter) fail("the parameter is undefined");
+  return *detail::fields(*this).storage->parameter;
+}
+
+bool Parameter::has_grad() const { return state().grad.defined(); }
+
+Tensor Parameter::grad() const {
+  if (!has_grad())
+    fail("no gradient has reached the parameter {} since it was last cleared", shape());
+  return state().grad;
+}
+
+void Parameter::clear_grad() const { state().grad = Tensor(); }
+
+void Parameter::freeze() const {
+  state().is_frozen = true;
+  clear_grad();
+}
+
+void Parameter::unfreeze() const { state().is_frozen = false; }
+bool Parameter::is_frozen() const { return state().is_frozen; }
+
+}  // namespace spool

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "spool/core/tensor/tensor.h"
+
+namespace spool {
+
+/// A tensor that every tape follows. Its gradient outlives tapes and is shared by its copies, so
+/// several tapes accumulate into it and tied weights have one.
+class Parameter : public Tensor {
+ public:
+  Parameter() = default;
+  /// Starts with these values, which must be floating. It never shares them with the argument.
+  explicit Parameter(Tensor initial);
+
+  /// Whether a gradient has reached it since it was last cleared.
+  bool has_grad() const;
+  /// Throws unless `has_grad()`.
+  Tensor grad() const;
+  void clear_grad() const;
+
+  /// A frozen parameter is a constant: it gets no gradient, so optimizers leave it alone.
+  void freeze() const;
+  void unfreeze() const;
+  bool is_frozen() const;
+
+ private:
+  detail::ParameterState& state() const;
+};
+
+}  // namespace spool

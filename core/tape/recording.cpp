@@ -1,0 +1,155 @@
+// How calls get onto the tape. playback.cpp takes them off again.
+
+#include "spool/core/tape/recording.h"
+
+#include <algorithm>
+
+#include "spool/core/layer/layer.h"
+#include "spool/core/runtime/thread_state.h"
+
+namespace spool::detail {
+namespace {
+
+constexpr std::size_t most_stashed = 4;
+
+void hold_data(Slot& slot, const Tensor& tensor) {
+  if (slot.keepers++ > 0) return;
+  fields(slot.value).storage = fields(tensor).storage;
+  fields(slot.value).offset = fields(tensor).offset;
+}
+
+void keep_if_named(Edge& edge, const Tensor& tensor) {
+  edge.is_kept = edge.is_kept && tensor.defined();
+  if (!edge.is_kept) return;
+  hold_data(*edge.slot, tensor);
+  edge.version = fields(tensor).storage->version;
+}
+
+}  // namespace
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+bool is_followed(const Tensor& tensor) {
+  return thread_state.recording != nullptr && thread_state.recording->follows(tensor);
+}
+
+void Recording::open() {
+  serial_ = next_serial();
+  is_consumed_ = false;
+}
+
+void Recording::clear() {
+  while (last_node_ != nullptr) pop_node();
+  while (last_slot_ != nullptr) std::destroy_at(std::exchange(last_slot_, last_slot_->previous));
+  last_parameter_ = nullptr;
+  parameters_.reset();
+  arena_.rewind();
+}
+
+bool Recording::follows(const Tensor& tensor) const {
+  const TensorFields& self = fields(tensor);
+  if (is_consumed_ || !self.storage) return false;
+  return self.is_parameter ? !self.storage->parameter->is_frozen : self.origin.serial == serial_;
+}
+
+Slot* Recording::find(const Tensor& tensor) const {
+  const TensorFields& self = fields(tensor);
+  if (!self.is_parameter)
+    return self.origin.serial == serial_ ? static_cast<Slot*>(self.origin.slot) : nullptr;
+  if (!parameters_) return nullptr;
+  const auto found = parameters_->find(self.storage.get());
+  return found != parameters_->end() ? found->second : nullptr;
+}
+
+Slot& Recording::slot_for(const Tensor& followed) {
+  if (Slot* slot = find(followed)) return *slot;
+  Slot& slot = *add_slot(followed);
+  hold_data(slot, followed);
+  slot.previous_parameter = std::exchange(last_parameter_, &slot);
+  if (!parameters_) parameters_.emplace(&arena_);
+  parameters_->emplace(fields(followed).storage.get(), &slot);
+  return slot;
+}
+
+void Recording::watch(Tensor& tensor) {
+  if (!tensor.has_data() || !is_floating(tensor.dtype())) {
+    fail("watch: only a floating tensor with data can have a gradient");
+  }
+  if (fields(tensor).is_parameter)
+    fail("watch: a parameter needs no watching; its gradient is its grad()");
+  if (is_consumed_) fail("watch: this tape has been played already");
+  if (!follows(tensor)) fields(tensor).origin = {serial_, add_slot(tensor)};
+  slot_for(tensor).is_watched = true;
+}
+
+Node* Recording::begin_node(const AnyLayer& layer, std::span<const Argument> inputs,
+                            std::span<const Tensor> outputs) {
+  const LayerInfo& info = layer.info();
+  const auto wants_grad = [&](int n) {
+    return !info.inputs[n].is_constant && follows(inputs[n].tensor());
+  };
+  int first = 0;
+  while (first < std::ssize(inputs) && !wants_grad(first)) ++first;
+  const auto is_real = [](const Tensor& output) { return is_floating(output.dtype()); };
+  if (first == std::ssize(inputs) || std::ranges::none_of(outputs, is_real)) return nullptr;
+
+  Node& node = *arena_.make<Node>(*this);
+  node.mode = current_mode();
+  node.inputs = arena_.make_array<Edge>(inputs.size());
+  node.outputs = arena_.make_array<Edge>(outputs.size());
+  for (int n = first; n < std::ssize(inputs); ++n) node.inputs[n].wants_grad = wants_grad(n);
+  Keep keep(node);
+  layer.keep(keep);
+  for (std::size_t n = 0; n < inputs.size(); ++n) {
+    Edge& edge = node.inputs[n];
+    const Tensor& input = inputs[n].tensor();
+    edge.slot = edge.wants_grad ? &slot_for(input) : add_slot(input);
+    keep_if_named(edge, input);
+  }
+  return &node;
+}
+
+void Recording::stash(Node& node, const Tensor& tensor) {
+  if (node.stashed.size() == most_stashed)
+    fail("a layer can stash at most {} tensors", most_stashed);
+  Edge* first =
+      node.stashed.empty() ? arena_.make_array<Edge>(most_stashed).data() : node.stashed.data();
+  node.stashed = {first, node.stashed.size() + 1};
+  node.stashed.back() = {.slot = add_slot(tensor), .is_kept = true};
+  keep_if_named(node.stashed.back(), tensor);
+}
+
+void Recording::finish_node(Node& node, const AnyLayer& layer, std::span<Tensor> outputs) {
+  for (int n = 0; n < std::ssize(outputs); ++n) {
+    Edge& edge = node.outputs[n];
+    edge.slot = add_slot(outputs[n]);
+    keep_if_named(edge, outputs[n]);
+    if (is_floating(outputs[n].dtype()) && !layer.info().outputs[n].is_constant) {
+      fields(outputs[n]).origin = {serial_, edge.slot};
+    }
+  }
+  // Forward has filled the stash by now, so these are the versions that backward must find.
+  for (Edge& edge : node.stashed) {
+    if (edge.is_kept) edge.version = fields(edge.slot->value).storage->version;
+  }
+  node.layer = layer.copy_into(arena_);
+  node.previous = std::exchange(last_node_, &node);
+}
+
+void Recording::pop_node() {
+  const Node& node = *std::exchange(last_node_, last_node_->previous);
+  for (const std::span<Edge> edges : {node.inputs, node.outputs, node.stashed}) {
+    for (const Edge& edge : edges) {
+      if (edge.is_kept && --edge.slot->keepers == 0) fields(edge.slot->value).storage = {};
+    }
+  }
+  for (const Edge& edge : node.outputs) {
+    if (!edge.slot->is_watched) fields(edge.slot->grad).storage = {};
+  }
+  std::destroy_at(node.layer);
+}
+
+}  // namespace spool::detail

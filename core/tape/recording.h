@@ -1,0 +1,127 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "spool/core/backend/operand.h"
+#include "spool/core/layer/inference.h"
+#include "spool/core/runtime/mode.h"
+#include "spool/core/tape/arena.h"
+
+namespace spool {
+
+class AnyLayer;
+class Backend;
+
+namespace detail {
+
+class Recording;
+
+struct ParameterState {
+  Tensor grad;  // undefined until written
+  bool is_frozen = false;
+  std::mutex accumulating;  // tapes on several threads may share a parameter
+};
+
+/// One tensor on the tape.
+struct Slot {
+  explicit Slot(const Tensor& tensor, Slot* before) : previous(before) {
+    if (tensor.defined()) describe(value, tensor.shape(), tensor.strides(), tensor.dtype());
+  }
+
+  /// Where the next gradient goes: the first is written, and later ones are added.
+  Destination destination(Backend& backend);
+  /// Takes in a gradient that exists already. The first is shared, not copied.
+  void receive(Backend& backend, const Tensor& gradient);
+
+  Tensor value;  // has data only while `keepers` is positive
+  Tensor grad;   // has data once a gradient has reached it
+  Slot* previous;
+  Slot* previous_parameter = nullptr;
+  int keepers = 0;
+  bool owns_grad = false;   // nobody else can see `grad`, so it may be added to
+  bool is_watched = false;  // `grad` outlasts the backward pass
+};
+
+/// A node's use of a slot.
+struct Edge {
+  Slot* slot = nullptr;
+  std::uint64_t version = 0;  // of the storage, when it was kept
+  bool is_kept = false;
+  bool wants_grad = false;
+};
+
+/// One call of a layer.
+struct Node {
+  explicit Node(Recording& owner) : recording(owner) {}
+
+  Recording& recording;
+  AnyLayer* layer = nullptr;
+  std::span<Edge> inputs;
+  std::span<Edge> outputs;
+  std::span<Edge> stashed;
+  Node* previous = nullptr;
+  Mode mode = Mode::test;
+};
+
+/// The contents of a tape: nodes and slots in an arena, each linked to the one before.
+class Recording {
+ public:
+  Recording() = default;
+  ~Recording() { clear(); }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+  /// Begins afresh, under a serial number that no tensor carries yet.
+  void open();
+  void clear();
+
+  /// Whether a gradient could reach this tensor.
+  bool follows(const Tensor& tensor) const;
+  /// Null for a tensor that is not on the tape.
+  Slot* find(const Tensor& tensor) const;
+  /// Puts a followed tensor that is not on the tape yet, which is a parameter, on it.
+  Slot& slot_for(const Tensor& followed);
+  void watch(Tensor& tensor);
+
+  /// Null if the call need not be recorded. The node joins the tape only when it is finished, so a
+  /// forward pass that throws leaves none behind.
+  Node* begin_node(const AnyLayer& layer, std::span<const Argument> inputs,
+                   std::span<const Tensor> outputs);
+  void stash(Node& node, const Tensor& tensor);
+  void finish_node(Node& node, const AnyLayer& layer, std::span<Tensor> outputs);
+
+  /// Plays the tape backwards from these gradients of these tensors, and consumes it. The
+  /// parameters' gradients stay in their slots.
+  void backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients);
+  /// Moves those into the parameters. It is a step of its own so that a backward pass that throws
+  /// changes no parameter.
+  void accumulate_into_parameters();
+
+  bool is_consumed() const { return is_consumed_; }
+
+ private:
+  Slot* add_slot(const Tensor& tensor) {
+    return last_slot_ = arena_.make<Slot>(tensor, last_slot_);
+  }
+  /// Takes the last node off the tape, and lets go of what only it needed.
+  void pop_node();
+
+  Arena arena_;
+  std::uint64_t serial_ = 0;
+  Node* last_node_ = nullptr;
+  Slot* last_slot_ = nullptr;
+  Slot* last_parameter_ = nullptr;
+  std::optional<std::pmr::unordered_map<const Storage*, Slot*>> parameters_;
+  bool is_consumed_ = false;
+};
+
+/// Never the same twice, on any thread, and never 0.
+std::uint64_t next_serial();
+
+/// Whether the tape that is recording on this thread follows `tensor`.
+bool is_followed(const Tensor& tensor);
+
+}  // namespace detail
+}  // namespace spool

@@ -1,0 +1,63 @@
+#include "spool/core/tape/tape.h"
+
+#include "spool/core/runtime/thread_state.h"
+#include "spool/core/tape/recording.h"
+#include "spool/core/tensor/create.h"
+
+namespace spool {
+namespace {
+
+using detail::Recording;
+using detail::thread_state;
+
+/// The last tape's arena, so that the next one asks the system for no memory.
+thread_local std::unique_ptr<Recording> spare_recording;
+
+}  // namespace
+
+Tape::Tape()
+    : recording_(spare_recording ? std::move(spare_recording) : std::make_unique<Recording>()),
+      outer_(std::exchange(thread_state.recording, recording_.get())) {
+  recording_->open();
+  ++thread_state.open_tapes;
+}
+
+Tape::~Tape() {
+  --thread_state.open_tapes;
+  thread_state.recording = outer_;
+  recording_->clear();
+  spare_recording = std::move(recording_);
+}
+
+Recording& detail::recording_of(Tape& tape) { return *tape.recording_; }
+
+void Tape::watch(Tensor& tensor) { recording_->watch(tensor); }
+
+void Tape::backward(const Tensor& loss) {
+  if (loss.count() != 1)
+    fail("backward: the loss must have one element, not the shape {}", loss.shape());
+  backward({loss}, {ones(loss.shape(), options_of(loss))});
+}
+
+void Tape::backward(List<Tensor> outputs, List<Tensor> gradients) {
+  recording_->backward(outputs, gradients);
+  recording_->accumulate_into_parameters();
+  has_gradients_ = true;
+}
+
+Tensor Tape::grad(const Tensor& watched) const {
+  const detail::Slot* slot = recording_->find(watched);
+  if (slot == nullptr || !slot->is_watched) {
+    fail("grad: this tape does not watch the tensor {}; a parameter has its own grad()",
+         watched.shape());
+  }
+  if (!has_gradients_) fail("grad: no backward pass has finished on this tape");
+  if (!slot->grad.has_data()) return zeros(watched.shape(), options_of(watched));
+  // One that was passed on from elsewhere may be another tensor's gradient too.
+  return slot->owns_grad ? slot->grad : slot->grad.clone();
+}
+
+PauseRecording::PauseRecording() : paused_(std::exchange(thread_state.recording, nullptr)) {}
+PauseRecording::~PauseRecording() { thread_state.recording = paused_; }
+
+}  // namespace spool

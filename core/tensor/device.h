@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "spool/core/error.h"
+
+namespace spool {
+
+/// Where a tensor lives: a backend's name and an optional index, as in `"cpu"` or `"cuda:1"`.
+class Device {
+ public:
+  /// The host.
+  constexpr Device() = default;
+  Device(std::string_view name);
+  Device(const char* name) : Device(std::string_view(name)) {}
+  Device(const std::string& name) : Device(std::string_view(name)) {}
+
+  std::string_view backend() const { return backend_.data(); }
+  int index() const { return index_; }
+  bool is_host() const { return *this == Device(); }
+
+  friend bool operator==(const Device& a, const Device& b) {
+    return a.index_ == b.index_ &&
+           std::memcmp(a.backend_.data(), b.backend_.data(), a.backend_.size()) == 0;
+  }
+
+ private:
+  std::array<char, 16> backend_ = {'c', 'p', 'u'};
+  int index_ = 0;
+};
+
+std::string to_string(const Device& device);
+
+}  // namespace spool
+
+template <>
+struct fmt::formatter<spool::Device> : spool::detail::ToStringFormatter {};

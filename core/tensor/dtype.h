@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "spool/core/error.h"
+
+namespace spool {
+
+enum class DType : std::uint8_t { boolean, u8, i32, i64, f16, bf16, f32, f64 };
+
+constexpr bool is_floating(DType dtype) { return dtype >= DType::f16; }
+constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_floating(dtype); }
+
+/// Bytes in one element.
+constexpr std::int64_t size_of(DType dtype) {
+  constexpr std::array<std::uint8_t, 8> sizes = {1, 1, 4, 8, 2, 2, 4, 8};
+  return sizes[static_cast<std::size_t>(dtype)];
+}
+
+/// The dtype in which real arithmetic on `dtype` is done: f64 for f64, else f32.
+constexpr DType compute_dtype(DType dtype) { return dtype == DType::f64 ? dtype : DType::f32; }
+
+/// Bits in the significand of a floating dtype, the implicit one included.
+constexpr int significand_bits(DType dtype) {
+  switch (dtype) {
+    case DType::bf16: return 8;
+    case DType::f16: return 11;
+    case DType::f32: return 24;
+    default: return 53;
+  }
+}
+
+/// The dtype that holds the values of both, by PyTorch's rules.
+constexpr DType promote(DType a, DType b) {
+  const bool both_halves = a != b && size_of(a) == 2 && size_of(b) == 2;
+  if (both_halves) return DType::f32;
+  return a < b ? b : a;
+}
+
+std::string_view to_string(DType dtype);
+
+/// A C++ type that a tensor's elements can be read and written as.
+template <class T>
+concept Element =
+    std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t> || std::is_same_v<T, float> ||
+    std::is_same_v<T, double> || (std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4);
+
+template <Element T>
+constexpr DType dtype_of() {
+  if (std::is_same_v<T, bool>) return DType::boolean;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::f32 : DType::f64;
+  if (sizeof(T) == 1) return DType::u8;
+  return sizeof(T) == 4 ? DType::i32 : DType::i64;
+}
+
+}  // namespace spool
+
+template <>
+struct fmt::formatter<spool::DType> : spool::detail::ToStringFormatter {};

@@ -1,0 +1,75 @@
+#include "spool/core/tensor/tensor.h"
+
+#include <algorithm>
+
+#include "spool/core/backend/run.h"
+#include "spool/core/runtime/runtime.h"
+#include "spool/core/tape/recording.h"
+#include "spool/core/tensor/create.h"
+#include "spool/core/tensor/view.h"
+
+namespace spool {
+
+bool Tensor::is_contiguous() const {
+  std::int64_t step = 1;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    if (shape()[axis] != 1 && strides()[axis] != step) return count() == 0;
+    step *= shape()[axis];
+  }
+  return true;
+}
+
+bool detail::is_dense(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return true;
+  const Strides dense = dense_strides(tensor.shape(), tensor.strides());
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] != 1 && tensor.strides()[axis] != dense[axis]) return false;
+  }
+  return true;
+}
+
+void Tensor::refuse_without_data() const {
+  if (!defined()) fail("the tensor is undefined");
+  fail(
+      "the tensor {} has no data: it is a placeholder, was moved from, or was not kept for "
+      "backward",
+      shape());
+}
+
+void Tensor::copy_to_host(void* values, std::int64_t count, DType dtype) const {
+  Backend& backend = Runtime::on(device()).backend();
+  if (count != this->count()) fail("expected a tensor of {} element(s), got {}", count, shape());
+  backend.copy_to_host(packed(backend, *this, dtype), values);
+}
+
+void Tensor::assign(const Tensor& source) const {
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (shape()[axis] > 1 && strides()[axis] == 0) fail("assign: the target is a broadcast view");
+  }
+  // A source that overlaps the target would be read after parts of it were written.
+  const bool shares = source.fields_.storage.get() == fields_.storage.get();
+  const Tensor values = shares ? source.clone() : view::of(source).to(device());
+  copy(Runtime::on(device()).backend(), view::broadcast(values, shape()), *this);
+}
+
+Tensor Tensor::clone() const {
+  Backend& backend = Runtime::on(device()).backend();
+  Tensor result = backend.empty_like(*this);
+  copy(backend, *this, result);
+  return result;
+}
+
+Tensor Tensor::to(const Device& device) const {
+  if (device == this->device()) return *this;
+  if (detail::is_followed(*this))
+    fail("to: no gradient can flow from {} to {}", device, this->device());
+  if (this->device().is_host()) {
+    const Tensor source = packed(Runtime::on(Device()).backend(), *this, dtype());
+    return detail::from_host(source.address(), count(), shape(), {dtype(), device});
+  }
+  const Tensor staged = empty(shape(), {dtype(), Device()});
+  copy_to_host(staged.address(), count(), dtype());
+  return staged.to(device);
+}
+
+}  // namespace spool

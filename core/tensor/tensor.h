@@ -1,0 +1,154 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "spool/core/tensor/dtype.h"
+#include "spool/core/tensor/shape.h"
+#include "spool/core/tensor/storage.h"
+
+namespace spool {
+
+class Tensor;
+
+namespace detail {
+
+/// Which recording made a tensor, and its slot there. To any other recording it is a constant.
+struct Origin {
+  std::uint64_t serial = 0;
+  void* slot = nullptr;
+};
+
+struct TensorFields {
+  StorageRef storage;
+  std::int64_t offset = 0;  // in bytes
+  Shape shape;
+  Strides strides;
+  Origin origin;
+  DType dtype = DType::f32;
+  bool defined = false;
+  bool is_parameter = false;
+};
+
+TensorFields& fields(Tensor& tensor);
+const TensorFields& fields(const Tensor& tensor);
+
+}  // namespace detail
+
+/// A handle to an array. Copies and views share the elements.
+class Tensor {
+ public:
+  /// An undefined tensor, which stands for "none".
+  Tensor() noexcept {}  // NOLINT(modernize-use-equals-default): so that `{}` zeroes nothing twice
+
+  bool defined() const { return fields_.defined; }
+  /// False for a tensor that has only a shape and a dtype.
+  bool has_data() const { return static_cast<bool>(fields_.storage); }
+
+  DType dtype() const { return fields_.dtype; }
+  const Shape& shape() const { return fields_.shape; }
+  const Strides& strides() const { return fields_.strides; }
+  int rank() const { return shape().rank(); }
+  /// The size of one axis; a negative one counts from the end.
+  std::int64_t size(int axis) const { return shape()[resolve_axis(axis, shape())]; }
+  /// The number of elements.
+  std::int64_t count() const { return shape().count(); }
+  const Device& device() const { return storage().device; }
+
+  /// Whether the elements lie in row-major order without gaps.
+  bool is_contiguous() const;
+
+  /// The first element's address on the device. Writes through it escape the tape's checks.
+  void* address() const { return static_cast<std::byte*>(storage().block.get()) + fields_.offset; }
+
+  /// The only element, converted to `T`.
+  template <Element T = double>
+  T item() const {
+    T value{};
+    copy_to(std::span(&value, 1));
+    return value;
+  }
+
+  /// The elements in row-major order, converted to `T`.
+  template <Element T>
+  std::vector<T> to_vector() const {
+    if constexpr (std::is_same_v<T, bool>) {
+      std::vector<std::uint8_t> flags(count());
+      copy_to_host(flags.data(), std::ssize(flags), DType::boolean);
+      return {flags.begin(), flags.end()};
+    } else {
+      std::vector<T> values(count());
+      copy_to(std::span(values));
+      return values;
+    }
+  }
+
+  /// The same, into the caller's memory, which must hold exactly `count()` elements.
+  template <Element T, std::size_t Extent>
+  void copy_to(std::span<T, Extent> values) const {
+    copy_to_host(values.data(), std::ssize(values), dtype_of<T>());
+  }
+
+  /// Overwrites the elements with `source`, broadcast and converted. Never recorded.
+  void assign(const Tensor& source) const;
+
+  /// A copy with storage of its own, which no tape knows.
+  Tensor clone() const;
+
+  /// This tensor if it is on `device`, else a copy there. No gradient crosses devices, so a
+  /// tensor that the open tape follows is refused.
+  Tensor to(const Device& device) const;
+
+ private:
+  friend detail::TensorFields& detail::fields(Tensor& tensor);
+  friend const detail::TensorFields& detail::fields(const Tensor& tensor);
+
+  const detail::Storage& storage() const {
+    if (!has_data()) refuse_without_data();
+    return *fields_.storage.get();
+  }
+  [[noreturn]] void refuse_without_data() const;
+  void copy_to_host(void* values, std::int64_t count, DType dtype) const;
+
+  detail::TensorFields fields_;
+};
+
+/// The values, nested by axis, with the middle of a large tensor left out; then dtype and shape.
+std::string to_string(const Tensor& tensor);
+
+namespace detail {
+
+inline TensorFields& fields(Tensor& tensor) { return tensor.fields_; }
+inline const TensorFields& fields(const Tensor& tensor) { return tensor.fields_; }
+
+/// Makes `tensor` a tensor of this layout, without touching its storage.
+inline void describe(Tensor& tensor, const Shape& shape, const Strides& strides, DType dtype) {
+  TensorFields& self = fields(tensor);
+  self.shape = shape;
+  self.strides = strides;
+  self.dtype = dtype;
+  self.defined = true;
+}
+
+/// Whether the elements fill a range of memory, in any order of the axes.
+bool is_dense(const Tensor& tensor);
+
+/// Whether the elements may be overwritten without anyone else seeing it.
+inline bool is_reusable(const Tensor& tensor) {
+  const TensorFields& self = fields(tensor);
+  return self.storage && self.storage.is_sole() && self.storage->allocator != nullptr &&
+         !self.storage->parameter && is_dense(tensor);
+}
+
+/// Whether the memory of `spare` may be reused for a tensor laid out as `wanted`.
+inline bool can_stand_for(const Tensor& spare, const Tensor& wanted) {
+  return spare.dtype() == wanted.dtype() && spare.shape() == wanted.shape() &&
+         spare.strides() == wanted.strides() && is_reusable(spare);
+}
+
+}  // namespace detail
+}  // namespace spool
+
+template <>
+struct fmt::formatter<spool::Tensor> : spool::detail::ToStringFormatter {};

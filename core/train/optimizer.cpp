@@ -1,0 +1,73 @@
+#include "spool/core/train/optimizer.h"
+
+#include <cmath>
+
+#include "spool/core/backend/run.h"
+#include "spool/core/runtime/runtime.h"
+
+namespace spool {
+
+Optimizer::Optimizer(Parameters parameters, double lr) : parameters_(std::move(parameters)) {
+  if (parameters_.size() == 0) fail("the optimizer was given no parameters");
+  const Device device = parameters_.begin()->parameter.device();
+  for (const auto& [name, parameter] : parameters_) {
+    if (parameter.device() != device)
+      fail("'{}' is on {}, and the parameters before it on {}", name, parameter.device(), device);
+  }
+  exact_lr_ = state_["lr"] = empty({}, {DType::f64, device});
+  rounded_lr_ = empty({}, {DType::f32, device});
+  set_lr(lr);
+}
+
+void Optimizer::set_lr(double lr) {
+  if (!std::isfinite(lr) || lr < 0) fail("lr must be a number of at least 0, not {}", lr);
+  copy(Runtime::on(exact_lr_.device()).backend(), lr, exact_lr_);
+}
+
+void Optimizer::step() {
+  Backend& backend = Runtime::on(exact_lr_.device()).backend();
+  copy(backend, exact_lr_, rounded_lr_);
+  std::size_t n = 0;
+  for (const auto& [name, parameter] : parameters_) {
+    if (parameter.has_grad()) {
+      update(backend, n, parameter, parameter.grad(),
+             parameter.dtype() == DType::f64 ? exact_lr_ : rounded_lr_);
+      parameter.clear_grad();
+    }
+    ++n;
+  }
+}
+
+void Optimizer::clear_grads() {
+  for (const auto& [name, parameter] : parameters_) parameter.clear_grad();
+}
+
+void Optimizer::visit(Visitor& v) {
+  for (auto& [name, tensor] : state_) v(name, tensor);
+}
+
+std::vector<Tensor> Optimizer::add_state(std::string_view name,
+                                         Tensor (*make)(const Tensor& parameter)) {
+  std::vector<Tensor> tensors;
+  for (const NamedParameter& named : parameters_) {
+    tensors.push_back(state_[fmt::format("{}.{}", named.name, name)] = make(named.parameter));
+  }
+  return tensors;
+}
+
+std::vector<Tensor> Optimizer::add_moments(std::string_view name) {
+  return add_state(name, [](const Tensor& parameter) {
+    Backend& backend = Runtime::on(parameter.device()).backend();
+    Tensor moment =
+        backend.empty(parameter.shape(), parameter.strides(), compute_dtype(parameter.dtype()));
+    copy(backend, 0, moment);
+    return moment;
+  });
+}
+
+std::vector<Tensor> Optimizer::add_counters(std::string_view name) {
+  return add_state(
+      name, [](const Tensor& parameter) { return zeros({}, {DType::i64, parameter.device()}); });
+}
+
+}  // namespace spool

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "spool/core/train/module.h"
+
+namespace spool {
+
+class Backend;
+
+/// Updates parameters from their gradients. The learning rate and all state are tensors on the
+/// parameters' device, and it is a module, so `save` and `load` work on it.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+
+  /// Applies and clears the gradients. A parameter without one is left as it is, state included.
+  void step();
+  /// Clears them without applying them.
+  void clear_grads();
+
+  double lr() const { return exact_lr_.item(); }
+  void set_lr(double lr);
+
+  const Parameters& parameters() const { return parameters_; }
+  void visit(Visitor& v);
+
+ protected:
+  Optimizer(Parameters parameters, double lr);
+
+  /// A tensor of zeros for each parameter, in their order and laid out as they are, saved under
+  /// `name`. Half-precision parameters get f32 state.
+  std::vector<Tensor> add_moments(std::string_view name);
+  /// The same with one i64 for each.
+  std::vector<Tensor> add_counters(std::string_view name);
+
+  /// Updates the `n`th parameter. `lr` has rank 0.
+  virtual void update(Backend& backend, std::size_t n, const Tensor& weight, const Tensor& gradient,
+                      const Tensor& lr) = 0;
+
+ private:
+  std::vector<Tensor> add_state(std::string_view name, Tensor (*make)(const Tensor& parameter));
+
+  Parameters parameters_;
+  TensorMap state_;
+  // An f64 operand would make the whole update f64, so other parameters get the rounded copy.
+  Tensor exact_lr_;
+  Tensor rounded_lr_;
+};
+
+}  // namespace spool
