@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+
+#include "spool/backends/cpu/formula/evaluator.h"
+#include "spool/core/backend/backend.h"
+
+namespace spool::detail::cpu {
+
+class ConvolutionCache;
+class FftCache;
+
+/// Each group of methods is defined in the file of its name.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const Device& device);
+
+  Block allocate(std::int64_t bytes) override;
+  void copy_from_host(const void* source, const Tensor& target) override;
+  void copy_to_host(const Tensor& source, void* target) override;
+  void synchronize() override {}
+
+  void formula(const FormulaCall& call) override { evaluator_.run(call, threads()); }
+  void matmul(const Tensor& a, const Tensor& b, Destination c) override;
+  void gather(const Tensor& x, const Indexing& indexing, Destination y) override;
+  void scatter_add(const Tensor& x, const Indexing& indexing, Destination y) override;
+  void fft(const Tensor& signal, const Tensor& spectrum) override;
+  void inverse_fft(const Tensor& spectrum, Destination signal) override;
+  void random(const Tensor& state, const Tensor& target) override;
+
+  void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                const Convolution& convolution, const Tensor& y) override;
+  void convolve_input_grad(const Tensor& dy, const Tensor& weight, const Convolution& convolution,
+                           Destination dx) override;
+  void convolve_weight_grad(const Tensor& dy, const Tensor& x, const Convolution& convolution,
+                            Destination dweight) override;
+  void max_pool(const Tensor& x, const Window& window, const Tensor& y,
+                const Tensor& choice) override;
+  void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+                     Destination dx) override;
+
+ private:
+  Evaluator evaluator_;
+  std::shared_ptr<ConvolutionCache> convolutions_;  // made on first use
+  std::shared_ptr<FftCache> transforms_;
+};
+
+}  // namespace spool::detail::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "spool/backends/cpu/formula/plan.h"
+
+namespace spool::detail::cpu {
+
+struct RegisterInfo {
+  Level level;
+  std::int64_t element_bytes;
+  bool may_be_one_vector = false;
+};
+
+/// Completes a plan that has its steps: gives each result a buffer, and sizes the frame.
+void assign_buffers(Plan& plan, const std::vector<RegisterInfo>& registers);
+
+}  // namespace spool::detail::cpu

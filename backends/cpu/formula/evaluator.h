@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "spool/backends/cpu/formula/kernels.h"
+#include "spool/core/backend/backend.h"
+
+namespace spool::detail::cpu {
+
+/// One thread's frame and buffers, kept from call to call.
+struct alignas(64) Scratch {
+  struct alignas(64) CacheLine {
+    std::array<std::byte, 64> bytes;
+  };
+
+  Frame frame{};
+  std::array<std::int64_t, max_cursors> group_offsets{};
+  std::vector<Register> registers;
+  std::vector<CacheLine> memory;
+  std::byte* partial_results = nullptr;
+};
+
+/// Runs formulas: finds or compiles the plan for a call, and shares its tiles among threads.
+class Evaluator {
+ public:
+  void run(const FormulaCall& call, int threads);
+
+ private:
+  const KernelSet& singles_ = kernel_set(DType::f32);
+  const KernelSet& doubles_ = kernel_set(DType::f64);
+  std::vector<Scratch> scratch_;
+};
+
+}  // namespace spool::detail::cpu

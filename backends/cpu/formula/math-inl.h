@@ -1,0 +1,153 @@
+// Functions of vectors with IEEE special values. Highway's own are accurate only within a range,
+// and silently wrong outside it.
+
+#if defined(SPOOL_CPU_FORMULA_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_CPU_FORMULA_MATH_INL_H
+#undef SPOOL_CPU_FORMULA_MATH_INL_H
+#else
+#define SPOOL_CPU_FORMULA_MATH_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "spool/backends/cpu/formula/erfc_series.h"
+#include "spool/backends/cpu/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::cpu::HWY_NAMESPACE {
+
+/// For vectors of the tag `D`.
+template <class D>
+struct Math {
+  using T = hn::TFromD<D>;
+  using V = hn::Vec<D>;
+  static constexpr bool is_single = sizeof(T) == 4;
+
+  static HWY_INLINE V splat(D d, double value) { return hn::Set(d, static_cast<T>(value)); }
+  static HWY_INLINE V keep_nan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+
+  /// The standard library's function, lane by lane.
+  template <class Function>
+  static HWY_INLINE V by_lane(D d, V x, V y, Function function) {
+    std::array<T, hn::MaxLanes(D())> xs;
+    std::array<T, hn::MaxLanes(D())> ys;
+    hn::StoreU(x, d, xs.data());
+    hn::StoreU(y, d, ys.data());
+    for (std::size_t lane = 0; lane < hn::Lanes(d); ++lane) xs[lane] = function(xs[lane], ys[lane]);
+    return hn::LoadU(d, xs.data());
+  }
+
+  static HWY_INLINE V maximum(D, V a, V b) {
+    return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+  }
+  static HWY_INLINE V minimum(D, V a, V b) {
+    return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+  }
+
+  /// Just past both ends of exp's range, so that it overflows and underflows by itself.
+  static HWY_INLINE V exponent_range(D d, V x) {
+    return hn::Min(hn::Max(x, splat(d, is_single ? -105 : -746)), splat(d, is_single ? 89 : 710));
+  }
+  static HWY_INLINE V exp(D d, V x) { return keep_nan(x, hn::Exp(d, exponent_range(d, x))); }
+  static HWY_INLINE V expm1(D d, V x) { return keep_nan(x, hn::Expm1(d, exponent_range(d, x))); }
+  static HWY_INLINE V tanh(D d, V x) { return keep_nan(x, hn::Tanh(d, x)); }
+
+  /// `inside`, where `x` is above `pole` and finite, and what a logarithm gives elsewhere.
+  static HWY_INLINE V logarithm(D d, V x, V pole, V inside) {
+    const V outside = hn::IfThenElse(hn::Eq(x, pole), hn::Neg(hn::Inf(d)), hn::NaN(d));
+    return hn::IfThenElse(hn::Gt(x, pole), hn::IfThenElse(hn::IsInf(x), x, inside), outside);
+  }
+  static HWY_INLINE V log(D d, V x) { return logarithm(d, x, hn::Zero(d), hn::Log(d, x)); }
+  static HWY_INLINE V log1p(D d, V x) { return logarithm(d, x, splat(d, -1), hn::Log1p(d, x)); }
+
+  static HWY_INLINE bool is_small_angle(D d, V x) {
+    return hn::AllTrue(d, hn::Le(hn::Abs(x), splat(d, 39000)));
+  }
+  static HWY_INLINE V sin(D d, V x) {
+    return is_small_angle(d, x) ? hn::Sin(d, x)
+                                : by_lane(d, x, x, [](T a, T) { return std::sin(a); });
+  }
+  static HWY_INLINE V cos(D d, V x) {
+    return is_small_angle(d, x) ? hn::Cos(d, x)
+                                : by_lane(d, x, x, [](T a, T) { return std::cos(a); });
+  }
+
+  static HWY_INLINE V erfc(D d, V x) {
+    const V size = hn::Min(hn::Abs(x), splat(d, erfc_limit));
+    const V two = splat(d, 2);
+    const V t = hn::Div(two, hn::Add(two, size));
+    const V u = hn::MulAdd(hn::Sub(t, splat(d, 1)), splat(d, 2 / (1 - erfc_least_t)), splat(d, 1));
+
+    // Clenshaw's recurrence.
+    static const auto& series = erfc_series();
+    V next = hn::Zero(d);
+    V after = hn::Zero(d);
+    for (std::size_t k = is_single ? 11 : series.size() - 1; k > 0; --k) {
+      const V term = hn::MulAdd(hn::Add(u, u), next, hn::Sub(splat(d, series[k]), after));
+      after = next;
+      next = term;
+    }
+    const V g = hn::MulAdd(u, next, hn::Sub(splat(d, series[0]), after));
+    const V tail = hn::Mul(t, exp(d, hn::NegMulAdd(size, size, g)));
+    return keep_nan(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(two, tail), tail));
+  }
+
+  /// Near 0, where 1 - erfc would cancel, it is the Taylor series.
+  static HWY_INLINE V erf(D d, V x) {
+    const V square = hn::Mul(x, x);
+    V sum = hn::Zero(d);
+    for (int n = is_single ? 7 : 13; n >= 0; --n) {
+      sum =
+          hn::NegMulAdd(hn::Mul(square, splat(d, 1.0 / (n + 1))), sum, splat(d, 1.0 / (2 * n + 1)));
+    }
+    const V near = hn::Mul(hn::Mul(x, splat(d, 2 * std::numbers::inv_sqrtpi)), sum);
+    const V far = hn::CopySign(hn::Sub(splat(d, 1), erfc(d, hn::Abs(x))), x);
+    return hn::IfThenElse(hn::Lt(square, splat(d, 0.25)), near, far);
+  }
+
+  /// exp(y log x) loses as many bits as its exponent has before the point. For f32 it is done in
+  /// f64, which has them to spare; f64 itself, and special values, take the standard pow.
+  static HWY_INLINE V pow(D d, V x, V y) {
+    if constexpr (is_single) {
+      const V size = hn::Abs(x);
+      const auto is_whole = hn::Eq(hn::Floor(y), y);
+      const auto is_plain =
+          hn::And(hn::And(hn::IsFinite(x), hn::IsFinite(y)),
+                  hn::Or(hn::Gt(x, hn::Zero(d)), hn::And(is_whole, hn::Lt(x, hn::Zero(d)))));
+      if (hn::AllTrue(d, is_plain)) {
+        const V half = hn::Mul(y, splat(d, 0.5));
+        const V result = positive_pow(d, size, y);
+        return hn::IfThenElse(hn::Eq(hn::Floor(half), half), result, hn::CopySign(result, x));
+      }
+    }
+    return by_lane(d, x, y, [](T a, T b) { return std::pow(a, b); });
+  }
+
+  static HWY_INLINE V positive_pow(D d, V x, V y) {
+    using Wide = hn::CappedTag<double, (hn::MaxLanes(D()) + 1) / 2>;
+    const Wide wide;
+    const hn::Rebind<float, Wide> part;
+    std::array<T, hn::MaxLanes(D())> xs;
+    std::array<T, hn::MaxLanes(D())> ys;
+    hn::StoreU(x, d, xs.data());
+    hn::StoreU(y, d, ys.data());
+    for (std::size_t i = 0; i < hn::Lanes(d); i += hn::Lanes(wide)) {
+      const auto logarithms = hn::Log(wide, hn::PromoteTo(wide, hn::LoadU(part, &xs[i])));
+      const auto powers =
+          Math<Wide>::exp(wide, hn::Mul(logarithms, hn::PromoteTo(wide, hn::LoadU(part, &ys[i]))));
+      // Highway's scalar target saturates where the conversion should overflow.
+      const auto overflows = hn::Ge(powers, hn::Set(wide, 0x1.ffffffp127));
+      hn::StoreU(hn::DemoteTo(part, hn::IfThenElse(overflows, hn::Inf(wide), powers)), part,
+                 &xs[i]);
+    }
+    return hn::LoadU(d, xs.data());
+  }
+};
+
+}  // namespace spool::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

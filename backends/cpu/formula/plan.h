@@ -1,0 +1,110 @@
+#pragma once
+
+// A formula as the CPU runs it: a list of steps, each a vector loop over one tile of the elements.
+// Tiles are small enough for all intermediate values to stay in L1.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "spool/core/formula/formula.h"
+
+namespace spool::detail::cpu {
+
+/// How often a value changes. It is computed only that often.
+enum Level : std::uint8_t { uniform, per_row, per_element };
+
+/// Inputs and outputs, then two that have no memory: `index_in_row`, and the number of the row.
+inline constexpr int max_cursors = max_operands + 2;
+
+/// A tile is `lines` runs of `width` elements. A value's buffer holds them one after another.
+struct Extent {
+  std::int64_t lines;
+  std::int64_t width;
+  std::int64_t count;
+};
+
+/// Where the current tile lies in an operand, in elements.
+struct Cursor {
+  void* data;
+  std::int64_t offset;
+  std::int64_t line_stride;
+  std::int64_t lane_stride;
+
+  bool is_flat(const Extent& extent) const {
+    return (lane_stride == 1 || extent.width == 1) &&
+           (extent.lines == 1 || line_stride == extent.width);
+  }
+};
+
+/// Where a value is: in a buffer, or in an operand's own memory. Either can be read in whole
+/// vectors. Reals are f32 or f64 throughout a plan, booleans are reals 0 and 1, integers are i64.
+struct Register {
+  const void* data;
+  std::int64_t advance;  // 0 if one vector stands for the whole tile, else 1
+};
+
+struct Frame;
+struct Step;
+using Kernel = void (*)(const Step& step, Frame& frame);
+
+struct Step {
+  Kernel kernel = nullptr;
+  Level level = uniform;  // of the result
+  int result = -1;        // a register
+  std::array<int, 4> arguments = {-1, -1, -1, -1};
+  int buffer = -1;
+  int cursor = -1;  // of a load or a store; else of an output that the result may go straight into
+  int message = 0;
+  Scalar constant{};
+};
+
+/// The first `require` that was not met.
+struct Failure {
+  std::int64_t row = -1;
+  int message = 0;
+  Scalar shown{};
+};
+
+/// One thread's state while it runs a plan.
+struct Frame {
+  std::array<Extent, 3> extent;  // by level
+  std::array<std::byte*, 3> buffers;
+  std::array<std::int64_t, 3> pitch;  // bytes from one buffer to the next
+  Register* registers;
+  bool rows_are_lanes;  // whether a row runs down a tile's lines, and not along one
+  std::int64_t row_size;
+  Failure failure;
+  std::array<Cursor, max_cursors> cursors;
+
+  void* buffer_of(const Step& step) const {
+    return buffers[step.level] + step.buffer * pitch[step.level];
+  }
+};
+
+struct Reduction {
+  Step combine;  // folds its first argument, a partial result from elsewhere, into its second
+  std::int64_t element_bytes;
+};
+
+/// One pass over a group of rows. A reduction's result is ready when its stage has ended.
+struct Stage {
+  std::vector<Step> per_group;
+  std::vector<Step> per_tile;
+  std::vector<Reduction> reductions;
+};
+
+struct Plan : CompiledKernel {
+  std::vector<Step> setup;
+  std::vector<Stage> stages;
+  std::vector<Step> finish;       // for each group
+  std::vector<Step> in_one_tile;  // all but the setup, in order
+  std::array<Level, max_cursors> cursor_levels{};
+  std::array<int, 3> buffer_count{};
+  int register_count = 0;
+  std::int64_t widest_element = 0;  // in bytes
+  std::int64_t cost = 0;            // for each element, as `parts_for` counts work
+};
+
+}  // namespace spool::detail::cpu

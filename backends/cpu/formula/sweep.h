@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "spool/backends/cpu/formula/evaluator.h"
+#include "spool/backends/cpu/formula/layout.h"
+#include "spool/backends/cpu/parallel.h"
+
+namespace spool::detail::cpu {
+
+/// How the loops are cut into tiles. A tile covers `rows` neighbours on the innermost axis across
+/// rows, a group, and `length` neighbours on the innermost axis along them, a chunk.
+struct Tiling {
+  Tiling(const Layout& layout, std::int64_t lanes, bool has_rows);
+
+  std::int64_t rows;
+  std::int64_t length;
+  std::int64_t groups;
+  std::int64_t chunks;
+};
+
+/// Runs a plan over all tiles, with one part of the work for each scratch. `addresses` has each
+/// operand's first element. Failures are left in the frames.
+void sweep(const Plan& plan, const Layout& layout, const Tiling& tiling,
+           std::span<void* const> addresses, std::span<Scratch> scratch, int threads);
+
+}  // namespace spool::detail::cpu

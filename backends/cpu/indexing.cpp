@@ -1,0 +1,89 @@
+// Gather and scatter. Both see their tensors as [outer, positions, inner].
+
+#include <cstring>
+
+#include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/indexed_rows.h"
+#include "spool/backends/cpu/staging.h"
+
+namespace spool::detail::cpu {
+namespace {
+
+/// The indices as contiguous i64, all checked before any is used.
+Tensor checked_index(Backend& backend, const Tensor& index, std::int64_t positions) {
+  Tensor result = packed(backend, index, DType::i64);
+  for (const std::int64_t position :
+       std::span(data_of<const std::int64_t>(result), result.count())) {
+    if (position < 0 || position >= positions)
+      fail("index {} is out of range for size {}", position, positions);
+  }
+  return result;
+}
+
+std::int64_t inner_count(const Shape& shape, int axis) {
+  std::int64_t count = 1;
+  for (int inner = axis + 1; inner < shape.rank(); ++inner) count *= shape[inner];
+  return count;
+}
+
+void move_scaled(Backend& backend, const Tensor& x, const Indexing& indexing, Destination y,
+                 Direction direction) {
+  const int axis = resolve_axis(indexing.axis, x.shape());
+  const Shape& shape = y.tensor().shape();
+  const std::int64_t positions = direction == Direction::gather ? x.shape()[axis] : shape[axis];
+  const Tensor index = checked_index(backend, indexing.index, positions);
+  if (!is_floating(x.dtype()))
+    fail("only floating values can be scaled or added by index, not {}", x.dtype());
+  if (shape.count() == 0) return;
+  const DType dtype = compute_dtype(x.dtype());
+  const Tensor source = packed(backend, x, dtype);
+  const Tensor scale = indexing.scale.defined() ? packed(backend, indexing.scale, dtype) : Tensor();
+
+  with_staged_output(backend, y, contiguous_strides(shape), dtype, [&](Destination target) {
+    with_real_type(dtype, [&]<class T>(T) {
+      move_rows(IndexedRows<T>{.direction = direction,
+                               .source = data_of<const T>(source),
+                               .target = data_of<T>(target.tensor()),
+                               .index = data_of<const std::int64_t>(index),
+                               .scale = scale.defined() ? data_of<const T>(scale) : nullptr,
+                               .outer = shape.before(axis).count(),
+                               .indices = index.count(),
+                               .positions = positions,
+                               .inner = inner_count(shape, axis),
+                               .adds = target.request() == Request::add},
+                backend.threads());
+    });
+  });
+}
+
+}  // namespace
+
+void CpuBackend::gather(const Tensor& x, const Indexing& indexing, Destination y) {
+  if (indexing.scale.defined()) return move_scaled(*this, x, indexing, y, Direction::gather);
+
+  // Without a scale it only moves bytes, of any dtype.
+  const int axis = resolve_axis(indexing.axis, x.shape());
+  const Shape& shape = y.tensor().shape();
+  const Tensor index = checked_index(*this, indexing.index, x.shape()[axis]);
+  if (shape.count() == 0) return;
+  const Tensor source = packed(*this, x, x.dtype());
+  const std::int64_t bytes = inner_count(shape, axis) * size_of(x.dtype());
+  with_overwritten_output(
+      *this, y, contiguous_strides(shape), x.dtype(), [&](const Tensor& target) {
+        const auto* positions = data_of<const std::int64_t>(index);
+        for_each_range(threads(), shape.before(axis + 1).count(), 32 + bytes / 4, [&](Range rows) {
+          for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+            const std::int64_t from =
+                row / shape[axis] * x.shape()[axis] + positions[row % shape[axis]];
+            std::memcpy(data_of<std::byte>(target) + row * bytes,
+                        data_of<const std::byte>(source) + from * bytes, bytes);
+          }
+        });
+      });
+}
+
+void CpuBackend::scatter_add(const Tensor& x, const Indexing& indexing, Destination y) {
+  move_scaled(*this, x, indexing, y, Direction::scatter);
+}
+
+}  // namespace spool::detail::cpu
