@@ -1,0 +1,114 @@
+#include <numbers>
+
+#include "spool/layers/authoring.h"
+#include "spool/layers/elementwise.h"
+#include "spool/layers/elementwise/unary.h"
+
+namespace spool {
+namespace {
+
+using detail::unary;
+
+struct Relu : Elementwise<Relu, ResultType::promoted> {
+  static constexpr LayerInfo info = unary("relu", "max(x, 0)");
+  static Value value(Value x) { return maximum(x, 0); }
+  static Value gradient(Value dy, Value y, Value /*x*/) { return select(y == 0, 0, dy); }
+};
+
+struct Sigmoid : Elementwise<Sigmoid> {
+  static constexpr LayerInfo info = unary("sigmoid", "1 / (1 + exp(-x))");
+  static Value value(Value x) { return sigmoid(x); }
+  static Value gradient(Value dy, Value y, Value /*x*/) { return dy * (y - y * y); }
+};
+
+struct Tanh : Elementwise<Tanh> {
+  static constexpr LayerInfo info = unary("tanh", "The hyperbolic tangent.");
+  static Value value(Value x) { return tanh(x); }
+  static Value gradient(Value dy, Value y, Value /*x*/) { return dy * (1 - y * y); }
+};
+
+struct Softplus : Elementwise<Softplus> {
+  static constexpr LayerInfo info = unary("softplus", "log(1 + exp(x)), without overflow.");
+  static Value value(Value x) { return softplus(x); }
+  static Value gradient(Value dy, Value /*y*/, Value x) { return dy * sigmoid(x); }
+};
+
+struct Silu : Elementwise<Silu> {
+  static constexpr LayerInfo info = unary("silu", "x sigmoid(x)");
+  static Value value(Value x) { return x * sigmoid(x); }
+  static Value gradient(Value dy, Value /*y*/, Value x) {
+    const Value gate = sigmoid(x);
+    return dy * gate * (1 + x * (1 - gate));
+  }
+};
+
+struct ExactGelu : Elementwise<ExactGelu> {
+  static constexpr LayerInfo info =
+      unary("gelu", "x times the probability that a standard normal is below x.");
+  static Value probability(Value x) { return 0.5 * erfc(x * (-1 / std::numbers::sqrt2)); }
+  static Value value(Value x) { return x * probability(x); }
+  static Value gradient(Value dy, Value /*y*/, Value x) {
+    const Value density = exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return dy * (probability(x) + x * density);
+  }
+};
+
+/// (1 + tanh(u)) / 2 is sigmoid(2 u), with 2 u = a x + b x^3.
+struct TanhGelu : Elementwise<TanhGelu> {
+  static constexpr LayerInfo info = ExactGelu::info;
+  static constexpr double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  static constexpr double b = 0.044715 * a;
+  static Value probability(Value x) { return sigmoid(x * (a + b * (x * x))); }
+  static Value value(Value x) { return x * probability(x); }
+  static Value gradient(Value dy, Value /*y*/, Value x) {
+    const Value p = probability(x);
+    return dy * (p + (p - p * p) * x * (a + 3 * b * (x * x)));
+  }
+};
+
+struct Gelu : ExactGelu, GeluOptions {
+  void declare(Fields& f) {
+    f("approximate", approximate, "tanh is the cheaper form that GPT-2 uses.", {"none", "tanh"});
+  }
+  bool is_exact() const { return approximate == GeluApproximation::none; }
+  void forward(Forward& c) const { is_exact() ? ExactGelu::forward(c) : TanhGelu().forward(c); }
+  void backward(Backward& c) const { is_exact() ? ExactGelu::backward(c) : TanhGelu().backward(c); }
+};
+
+struct SignedSqrt : Elementwise<SignedSqrt>, SignedSqrtOptions {
+  static constexpr LayerInfo info = unary("signed_sqrt",
+                                          "x (x² + eps)^(-1/4): sign(x) sqrt(|x|), made smooth "
+                                          "through 0 so that its gradient is bounded.");
+  void declare(Fields& f) {
+    f("eps", eps, "The square of the width of the smooth part.", {.min = 0});
+  }
+  std::array<Scalar, 1> numbers() const { return {eps}; }
+
+  /// sqrt(x^2 + eps), also where x^2 overflows.
+  static Value length(Value x, Value eps) {
+    return select(abs(x) > 1e18, abs(x), sqrt(x * x + eps));
+  }
+  static Value value(Value x, Value eps) { return select(x == 0, x, x / sqrt(length(x, eps))); }
+  static Value gradient(Value dy, Value /*y*/, Value x, Value eps) {
+    const Value share = x / length(x, eps);
+    return dy * (1 - 0.5 * share * share) / sqrt(length(x, eps));
+  }
+};
+
+const Registration<Relu, Sigmoid, Tanh, Softplus, Silu, Gelu, SignedSqrt> activations;
+
+}  // namespace
+
+Tensor relu(Tensor x) { return call(Relu{}, {std::move(x)}); }
+Tensor sigmoid(Tensor x) { return call(Sigmoid{}, {std::move(x)}); }
+Tensor tanh(Tensor x) { return call(Tanh{}, {std::move(x)}); }
+Tensor softplus(Tensor x) { return call(Softplus{}, {std::move(x)}); }
+Tensor silu(Tensor x) { return call(Silu{}, {std::move(x)}); }
+Tensor gelu(Tensor x, const GeluOptions& options) {
+  return call(Gelu{{}, options}, {std::move(x)});
+}
+Tensor signed_sqrt(Tensor x, const SignedSqrtOptions& options) {
+  return call(SignedSqrt{{}, options}, {std::move(x)});
+}
+
+}  // namespace spool

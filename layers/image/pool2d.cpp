@@ -1,0 +1,102 @@
+// data [N, C, H, W] -> output [N, C, H', W']
+
+#include "spool/layers/image.h"
+#include "spool/layers/image/sliding.h"
+
+namespace spool {
+namespace {
+
+struct Pool2d : Pool2dOptions {
+  void declare(Fields& f) {
+    constexpr double most = detail::largest_window_size;
+    f("kernel_size", kernel_size, "The window.", {.min = 1, .max = most, .required = true});
+    f("stride", stride, "The step from one window to the next; 0 for the kernel's size.",
+      {.min = 0, .max = most});
+    f("padding", padding, "On each side, at most half the kernel.", {.min = 0, .max = most});
+  }
+
+  Window window() const {
+    const auto step = [&](int axis) { return stride[axis] > 0 ? stride[axis] : kernel_size[axis]; };
+    return {kernel_size, {step(0), step(1)}, padding};
+  }
+
+  void infer(Inference& c) const {
+    c.expect_rank(0, 4, 4, "[N, C, H, W]");
+    if (2 * padding.height > kernel_size.height || 2 * padding.width > kernel_size.width) {
+      fail("padding {} x {} is more than half of kernel_size {} x {}", padding.height,
+           padding.width, kernel_size.height, kernel_size.width);
+    }
+    detail::infer_sliding(c, window(), c.input().size(1));
+  }
+
+  void solve(Solving& c) const {
+    Shape& y = detail::solve_sliding(c, window());
+    c.same(c.input()[1], y[1]);
+  }
+
+  void keep(Keep& /*nothing*/) const {}
+};
+
+struct MaxPool2d : Pool2d {
+  static constexpr LayerInfo info = {
+      .name = "max_pool2d",
+      .description =
+          "The largest value in each window of data [N, C, H, W], or NaN if there is one. The "
+          "first such takes the gradient.",
+  };
+
+  void forward(Forward& c) const {
+    const Tensor& y = c.output();
+    c.backend().max_pool(c.input(), window(), y,
+                         c.stash(c.backend().empty(y.shape(), y.strides(), DType::i32)));
+  }
+  void backward(Backward& c) const {
+    c.backend().max_pool_grad(c.output_grad(), c.stashed(), window(), c.input_grad());
+  }
+};
+
+struct AvgPool2d : Pool2d {
+  static constexpr LayerInfo info = {
+      .name = "avg_pool2d",
+      .description =
+          "The mean of each window of data [N, C, H, W], in which the padding counts as zeros.",
+      .resources = {.workspace = true},
+  };
+
+  Shape windows_of(const Shape& y) const {
+    return y.inserted(4, kernel_size.height).inserted(5, kernel_size.width);
+  }
+  static Tensor per_window(const Tensor& y) { return view::unsqueeze(view::unsqueeze(y, 4), 5); }
+
+  void forward(Forward& c) const {
+    static const Formula average = [](Value x) { return mean(x); };
+    const Shape shape = windows_of(c.output_shape());
+    const Tensor windows = view::strided(c.workspace(shape, c.input().dtype()), shape,
+                                         dense_strides(shape, {4, 1, 3, 2, 6, 5}));
+    c.backend().unfold(c.input(), window(), 0, windows);
+    c.run(average, {windows}, {per_window(c.output())}, {.along = {4, 5}});
+  }
+
+  void backward(Backward& c) const {
+    static const Formula divide = [](Value dy, Value count) { return dy / count; };
+    const Tensor& dy = c.output_grad();
+    const Tensor share = view::strided(c.workspace(dy.shape(), compute_dtype(dy.dtype())),
+                                       dy.shape(), channels_last(dy.shape()));
+    c.run(divide, {dy, kernel_size.height * kernel_size.width}, {share});
+    c.backend().fold(view::broadcast(per_window(share), windows_of(dy.shape())), window(),
+                     c.input_grad());
+  }
+};
+
+const Registration<MaxPool2d, AvgPool2d> pooling_layers;
+
+}  // namespace
+
+Tensor max_pool2d(const Tensor& x, const Pool2dOptions& options) {
+  return call(MaxPool2d{{options}}, {x});
+}
+Tensor avg_pool2d(const Tensor& x, const Pool2dOptions& options) {
+  return call(AvgPool2d{{options}}, {x});
+}
+
+}  // namespace spool

@@ -1,0 +1,93 @@
+#include "spool/layers/modules.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "spool/core/backend/run.h"
+#include "spool/core/runtime/runtime.h"
+#include "spool/layers/linear.h"
+#include "spool/layers/sketch.h"
+
+namespace spool {
+namespace {
+
+/// Uniform within 1 / sqrt(the inputs that one output sees).
+Parameter initial(const Shape& shape, const Shape& weight, DType dtype) {
+  const double bound = 1 / std::sqrt(std::max<std::int64_t>(checked_count(weight.without(0)), 1));
+  return Parameter(uniform(shape, -bound, bound, {dtype}));
+}
+
+void visit_weights(Visitor& v, Parameter& weight, Parameter& bias) {
+  v("weight", weight);
+  v("bias", bias);
+}
+
+}  // namespace
+
+Linear::Linear(std::int64_t inputs, std::int64_t outputs, const Options& options)
+    : weight(initial({outputs, inputs}, {outputs, inputs}, options.dtype)) {
+  if (options.bias) bias = initial({outputs}, weight.shape(), options.dtype);
+}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+void Linear::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+Conv2d::Conv2d(std::int64_t inputs, std::int64_t outputs, Size2d kernel_size,
+               const Options& options)
+    : geometry{options.stride, options.padding, options.dilation, options.groups} {
+  if (options.groups < 1 || inputs % options.groups != 0 || outputs % options.groups != 0) {
+    fail("Conv2d: {} groups do not divide {} inputs and {} outputs", options.groups, inputs,
+         outputs);
+  }
+  const Shape shape = {outputs, inputs / options.groups, kernel_size.height, kernel_size.width};
+  weight = initial(shape, shape, options.dtype);
+  if (options.bias) bias = initial({outputs}, shape, options.dtype);
+}
+
+Tensor Conv2d::operator()(const Tensor& x) const { return conv2d(x, weight, bias, geometry); }
+void Conv2d::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+Embedding::Embedding(std::int64_t count, std::int64_t width, const Options& options)
+    : weight(normal({count, width}, 0, 1, {options.dtype})) {}
+
+Tensor Embedding::operator()(const Tensor& indices) const { return embedding(indices, weight); }
+void Embedding::visit(Visitor& v) { v("weight", weight); }
+
+LayerNorm::LayerNorm(std::int64_t width, const Options& options)
+    : weight(ones({width}, {options.dtype})), eps(options.eps) {
+  if (options.bias) bias = Parameter(zeros({width}, {options.dtype}));
+}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return layer_norm(x, weight, bias, {.eps = eps});
+}
+void LayerNorm::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+CompactBilinear::CompactBilinear(std::int64_t lhs_channels, std::int64_t rhs_channels,
+                                 std::int64_t buckets, const Options& options)
+    : out_dim(buckets) {
+  if (buckets < 1) fail("CompactBilinear: it needs at least 1 bucket, not {}", buckets);
+  const auto signs = [&](std::int64_t count) {
+    Tensor table = empty({count}, {options.dtype});
+    static const Formula to_sign = [](Value bit) { return 2 * bit - 1; };
+    run(Runtime::current().backend(), to_sign, {random_integers({count}, 0, 2)}, {table});
+    return table;
+  };
+  h0 = random_integers({lhs_channels}, 0, buckets);
+  s0 = signs(lhs_channels);
+  h1 = random_integers({rhs_channels}, 0, buckets);
+  s1 = signs(rhs_channels);
+}
+
+Tensor CompactBilinear::operator()(const Tensor& lhs, const Tensor& rhs) const {
+  return compact_bilinear(lhs, rhs, h0, s0, h1, s1, {.out_dim = out_dim});
+}
+
+void CompactBilinear::visit(Visitor& v) {
+  v("h0", h0);
+  v("s0", s0);
+  v("h1", h1);
+  v("s1", s1);
+}
+
+}  // namespace spool

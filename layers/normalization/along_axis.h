@@ -1,0 +1,21 @@
+#pragma once
+
+#include "spool/layers/authoring.h"
+#include "spool/layers/normalization.h"
+
+namespace spool::detail {
+
+/// The base of a layer that maps each row along one axis to a row, and needs only its output for
+/// the gradient.
+struct AlongAxis : AxisOptions {
+  void declare(Fields& f) { f("axis", axis, "The axis of a row."); }
+
+  void infer(Inference& c) const {
+    resolve_axis(axis, c.input().shape());
+    c.output_like(c.input(), c.floating_dtype());
+  }
+  void solve(Solving& c) const { c.same_as_input(); }
+  void keep(Keep& keep) const { keep.output(); }
+};
+
+}  // namespace spool::detail

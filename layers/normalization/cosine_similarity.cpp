@@ -1,0 +1,95 @@
+// lhs, rhs, broadcast to [..., D, ...] -> output [..., ...]
+//
+//   y = sum(a b) / (max(|a|, eps) max(|b|, eps))
+
+#include <algorithm>
+
+#include "spool/layers/authoring.h"
+#include "spool/layers/normalization.h"
+
+namespace spool {
+namespace {
+
+struct CosineSimilarity : CosineSimilarityOptions {
+  static constexpr LayerInfo info = {
+      .name = "cosine_similarity",
+      .description =
+          "The cosine of the angle between broadcast vectors, each first divided by max(its norm, "
+          "eps).",
+      .inputs = {"lhs", "rhs"},
+      .resources = {.workspace = true},
+  };
+  void declare(Fields& f) {
+    f("axis", axis, "The axis of a vector, which is removed.");
+    f("eps", eps, "The least length that a vector is divided by.", {.min = 0});
+  }
+
+  void infer(Inference& c) const {
+    const Shape shape = broadcast_shapes(c.input(0).shape(), c.input(1).shape());
+    c.output(shape.without(resolve_axis(axis, shape)), c.floating_dtype());
+  }
+
+  void solve(Solving& c) const {
+    const int rank = std::max(c.input(0).rank(), c.input(1).rank());
+    const int place = resolve_axis(axis, Shape::filled(rank, unknown));
+    Shape& y = c.output(0, rank - 1);
+    Shape whole = y.inserted(place, unknown);
+    c.broadcast(whole, {&c.input(0), &c.input(1)});
+    y = whole.without(place);
+  }
+
+  /// The length of each vector of `x`, found once however often the vector is broadcast.
+  Tensor lengths(Forward& c, const Tensor& x, const Shape& whole) const {
+    static const Formula length = [](Value a, Value least) {
+      return maximum(sqrt(sum(a * a)), least);
+    };
+    Shape shape = broadcast_shapes(x.shape(), Shape::filled(whole.rank(), 1));
+    shape[axis] = whole[axis];
+    Tensor result = c.stash(shape.with(axis, 1), compute_dtype(x.dtype()));
+    c.run(length, {view::broadcast(x, shape), eps}, {result}, {.along = axis});
+    return result;
+  }
+
+  void forward(Forward& c) const {
+    static const Formula cosine = [](Value a, Value b, Value length_a, Value length_b) {
+      return sum(a * b) / length_a / length_b;
+    };
+    const Tensor& a = c.input(0);
+    const Tensor& b = c.input(1);
+    const Shape whole = broadcast_shapes(a.shape(), b.shape());
+    c.run(cosine, {a, b, lengths(c, a, whole), lengths(c, b, whole)},
+          {view::unsqueeze(c.output(), axis)}, {.along = axis});
+  }
+
+  void backward(Backward& c) const {
+    // da = across b - along_a a, where a vector held at eps has no part along itself.
+    static const Formula factors = [](Value dy, Value y, Value length_a, Value length_b,
+                                      Value least) {
+      const auto along = [&](Value length) {
+        return select(length > least, dy * y / length / length, 0);
+      };
+      return Values{dy / length_a / length_b, along(length_a), along(length_b)};
+    };
+    static const Formula gradient = [](Value a, Value b, Value across, Value along_a,
+                                       Value along_b) {
+      return Values{across * b - along_a * a, across * a - along_b * b};
+    };
+    const Tensor dy = view::unsqueeze(c.output_grad(), axis);
+    const auto factor = [&] { return c.workspace(dy.shape(), compute_dtype(dy.dtype())); };
+    const std::array k = {factor(), factor(), factor()};
+    c.run(factors, {dy, view::unsqueeze(c.output(), axis), c.stashed(0), c.stashed(1), eps},
+          {k[0], k[1], k[2]});
+    c.run(gradient, {c.input(0), c.input(1), k[0], k[1], k[2]}, {c.input_grad(0), c.input_grad(1)});
+  }
+};
+
+const Registration<CosineSimilarity> cosine_similarity_layer;
+
+}  // namespace
+
+Tensor cosine_similarity(const Tensor& lhs, const Tensor& rhs,
+                         const CosineSimilarityOptions& options) {
+  return call(CosineSimilarity{options}, {lhs, rhs});
+}
+
+}  // namespace spool

@@ -1,0 +1,56 @@
+#include "spool/layers/normalization/along_axis.h"
+#include "spool/layers/normalization/exponentials.h"
+
+namespace spool {
+namespace {
+
+using detail::Exponentials;
+
+struct Softmax : detail::AlongAxis {
+  static constexpr LayerInfo info = {
+      .name = "softmax",
+      .description =
+          "exp(x) / sum(exp(x)). A row that is all minus infinity gives zeros, with gradient 0.",
+      .inputs = {Port("data").in_place()},
+  };
+  void forward(Forward& c) const {
+    static const Formula value = [](Value x) { return Exponentials(x).probabilities(); };
+    c.run(value, {c.input()}, {c.output()}, {.along = axis});
+  }
+  void backward(Backward& c) const {
+    static const Formula gradient = [](Value dy, Value y) { return y * (dy - sum(dy * y)); };
+    c.run(gradient, {c.output_grad(), c.output()}, {c.input_grad()}, {.along = axis});
+  }
+};
+
+struct LogSoftmax : detail::AlongAxis {
+  static constexpr LayerInfo info = {
+      .name = "log_softmax",
+      .description =
+          "x - logsumexp(x). A row that is all minus infinity stays so, with gradient 0.",
+      .inputs = {Port("data").in_place()},
+  };
+  void forward(Forward& c) const {
+    static const Formula value = [](Value x) { return Exponentials(x).log_probabilities(); };
+    c.run(value, {c.input()}, {c.output()}, {.along = axis});
+  }
+  void backward(Backward& c) const {
+    static const Formula gradient = [](Value dy, Value y) {
+      return select(max(y) == -detail::infinity, 0, dy - exp(y) * sum(dy));
+    };
+    c.run(gradient, {c.output_grad(), c.output()}, {c.input_grad()}, {.along = axis});
+  }
+};
+
+const Registration<Softmax, LogSoftmax> softmax_layers;
+
+}  // namespace
+
+Tensor softmax(Tensor x, const AxisOptions& options) {
+  return call(Softmax{{options}}, {std::move(x)});
+}
+Tensor log_softmax(Tensor x, const AxisOptions& options) {
+  return call(LogSoftmax{{options}}, {std::move(x)});
+}
+
+}  // namespace spool

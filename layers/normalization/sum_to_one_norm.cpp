@@ -1,0 +1,45 @@
+// y = x / S, with S the sum of a row;  dx = (dy - sum(dy y)) / S
+
+#include "spool/layers/normalization/along_axis.h"
+
+namespace spool {
+namespace {
+
+struct SumToOneNorm : detail::AlongAxis {
+  static constexpr LayerInfo info = {
+      .name = "sum_to_one_norm",
+      .description =
+          "x / sum(x). Entries may be negative, but a sum that is not positive is an error that "
+          "names "
+          "the row. From PaddlePaddle.",
+      .inputs = {Port("data").in_place()},
+  };
+
+  void forward(Forward& c) const {
+    static const Formula value = [](Value x) {
+      const Value total = sum(x);
+      require(total > 0, "the sum of a row must be positive, not {}", total);
+      return Values{x / total, total};
+    };
+    const Tensor& x = c.input();
+    const Tensor totals = c.stash(x.shape().with(axis, 1), compute_dtype(x.dtype()));
+    c.run(value, {x}, {c.output(), totals}, {.along = axis});
+  }
+
+  void backward(Backward& c) const {
+    static const Formula gradient = [](Value dy, Value y, Value total) {
+      return (dy - sum(dy * y)) / total;
+    };
+    c.run(gradient, {c.output_grad(), c.output(), c.stashed()}, {c.input_grad()}, {.along = axis});
+  }
+};
+
+const Registration<SumToOneNorm> sum_to_one_norm_layer;
+
+}  // namespace
+
+Tensor sum_to_one_norm(Tensor x, const AxisOptions& options) {
+  return call(SumToOneNorm{{options}}, {std::move(x)});
+}
+
+}  // namespace spool

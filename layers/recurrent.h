@@ -1,0 +1,19 @@
+#pragma once
+
+#include "spool/core/tensor/tensor.h"
+
+namespace spool {
+
+struct LstmState {
+  Tensor hidden{};
+  Tensor cell{};
+};
+
+/// One step of an LSTM, after its linear maps: `gates` is [..., 4 H], in PyTorch's order of input,
+/// forget, candidate and output, and `cell` is [..., H].
+LstmState lstm_cell(const Tensor& gates, const Tensor& cell);
+
+/// Moves `x` [..., M] around a ring by the weights `kernel` [..., N], with N odd and at most M.
+Tensor circular_shift(const Tensor& x, const Tensor& kernel);
+
+}  // namespace spool
