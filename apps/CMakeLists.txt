@@ -1,0 +1,20 @@
+find_package(CLI11 2.1 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(spool_app_support STATIC ${sources})
+target_include_directories(spool_app_support PUBLIC .)
+target_link_libraries(spool_app_support PUBLIC spool::spool CLI11::CLI11 PRIVATE nlohmann_json::nlohmann_json)
+
+function(add_program name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${name}_program ${sources})
+  set_target_properties(${name}_program PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(${name}_program PRIVATE spool_app_support)
+  # It only reads the command line, and CLI11 takes long to optimize.
+  set_source_files_properties(${folder}/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()
+
+add_program(spool tool)
+add_program(spool-sketch sketch)
+add_program(spool-bench bench)
+target_link_libraries(spool-bench_program PRIVATE OpenMP::OpenMP_CXX)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Options {
+  std::string inputs;  ///< a folder of <workload>.safetensors, or empty
+  double seconds = 2;
+};
+
+std::vector<std::string> workload_names();
+
+/// Checks and times one training step, and prints a line of JSON.
+void run_workload(const std::string& name, const Options& options);
+
+/// Times each founding layer beside a plain copy, and prints a line of JSON for each direction.
+void run_bandwidth(const Options& options);
+
+}  // namespace bench

@@ -1,0 +1,28 @@
+#include "bench/bench.h"
+#include "support/command_line.h"
+
+int main(int argc, char** argv) {
+  std::vector<std::string> names = bench::workload_names();
+  bench::Options options;
+  app::RuntimeFlags flags;
+
+  return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
+    std::vector<std::string> choices = names;
+    choices.emplace_back("bandwidth");
+    program.description("Times training steps, and the founding layers' use of memory bandwidth.");
+    program.add_option("WORKLOAD", names, "What to time [default: all but bandwidth]")
+        ->check(CLI::IsMember(choices));
+    program.add_option("--inputs", options.inputs,
+                       "A folder of <workload>.safetensors to start from and check against");
+    program.add_option("--seconds", options.seconds, "How long to time each")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
+    app::add_runtime_flags(program, flags);
+    program.callback([&] {
+      for (const std::string& name : names) {
+        const app::FlaggedRuntime runtime(flags);
+        name == "bandwidth" ? bench::run_bandwidth(options) : bench::run_workload(name, options);
+      }
+    });
+  });
+}

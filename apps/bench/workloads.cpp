@@ -1,0 +1,77 @@
+#include "bench/workloads.h"
+
+#include <cmath>
+
+namespace bench {
+namespace {
+
+/// 3,000 dependent operations on 16 numbers: the price of the tape itself.
+Loss chain(Inputs& inputs) {
+  const Parameter a = inputs.parameter("a", {16}, 0.1, 1);
+  const Parameter b = inputs.parameter("b", {16}, 0.1);
+  const Tensor start = inputs.batch("x", normal({16}));
+  return [=] {
+    Tensor x = start;
+    for (int n = 0; n < 1000; ++n) x = tanh(x * a + b);
+    return sum(x);
+  };
+}
+
+/// 784-256-128-10 with ReLU, batch 128.
+Loss mlp(Inputs& inputs) {
+  const Linear first = inputs.linear("fc0", 784, 256);
+  const Linear second = inputs.linear("fc1", 256, 128);
+  const Linear last = inputs.linear("fc2", 128, 10);
+  const Tensor x = inputs.batch("x", uniform({128, 784}));
+  const Tensor label = inputs.batch("label", random_integers({128}, 0, 10));
+  return [=] { return cross_entropy(last(relu(second(relu(first(x))))), label); };
+}
+
+/// Two 3x3 convolutions (32, 64) with 2x2 max pooling and ReLU, then 128, 10; batch 64.
+Loss cnn(Inputs& inputs) {
+  const auto block = [&](const std::string& name, std::int64_t channels, std::int64_t outputs) {
+    const double scale = 1 / std::sqrt(9 * channels);
+    const Parameter weight = inputs.parameter(name + ".weight", {outputs, channels, 3, 3}, scale);
+    const Parameter bias = inputs.parameter(name + ".bias", {outputs}, scale);
+    return [=](const Tensor& x) {
+      return relu(max_pool2d(conv2d(x, weight, bias, {.padding = 1}), {.kernel_size = 2}));
+    };
+  };
+  const auto first = block("conv0", 1, 32);
+  const auto second = block("conv1", 32, 64);
+  const Linear hidden = inputs.linear("fc0", 3136, 128);
+  const Linear last = inputs.linear("fc1", 128, 10);
+  const Tensor x = inputs.batch("x", uniform({64, 1, 28, 28}));
+  const Tensor label = inputs.batch("label", random_integers({64}, 0, 10));
+  return [=] { return cross_entropy(last(relu(hidden(flatten(second(first(x)), 1)))), label); };
+}
+
+/// Compact bilinear pooling, then a classifier. The features [B, P, C] are a parameter, so the
+/// gradient goes back through the sketch.
+Loss sketch(Inputs& inputs, const Shape& shape, std::int64_t buckets, std::int64_t classes) {
+  const Parameter features = inputs.parameter("features", shape, 0.5, 0.5);
+  const Linear classify = inputs.linear("fc", buckets, classes);
+  CompactBilinear pool(shape[2], shape[2], buckets);
+  for (const auto& [name, table] : state_of(pool)) table.assign(inputs.batch(name, table));
+  const Tensor label = inputs.batch("label", random_integers({shape[0]}, 0, classes));
+  return [=] {
+    const Tensor z = signed_sqrt(pool(features, features));
+    return cross_entropy(classify(z / maximum(norm(z, {.axis = 1, .keepdims = true}), 1e-12)),
+                         label);
+  };
+}
+
+}  // namespace
+
+std::span<const Workload> workloads() {
+  static constexpr std::array all = std::to_array<Workload>({
+      {"chain", chain},
+      {"mlp", mlp},
+      {"cnn", cnn},
+      {"sketch-image", [](Inputs& inputs) { return sketch(inputs, {16, 49, 512}, 8192, 200); }},
+      {"sketch-vector", [](Inputs& inputs) { return sketch(inputs, {64, 1, 2048}, 16000, 10); }},
+  });
+  return all;
+}
+
+}  // namespace bench

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "bench/inputs.h"
+
+namespace bench {
+
+using Loss = std::function<Tensor()>;
+
+struct Workload {
+  std::string_view name;
+  Loss (*make)(Inputs& inputs);
+};
+
+std::span<const Workload> workloads();
+
+}  // namespace bench

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sketch {
+
+enum class Pool : std::uint8_t { compact, bilinear, average };
+
+struct TrainOptions {
+  std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string out = "out/sketch";
+  Pool pool = Pool::compact;
+  std::int64_t dim = 1024;
+  std::int64_t epochs = 5;
+  bool validate = false;
+};
+void train(const TrainOptions& options);
+
+struct ErrorOptions {
+  std::vector<std::int64_t> dims = {16, 64, 256, 1024, 4096};
+  std::int64_t trials = 2000;
+};
+void tabulate_error(const ErrorOptions& options);
+
+}  // namespace sketch

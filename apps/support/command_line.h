@@ -1,0 +1,64 @@
+#pragma once
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+#include <cstdio>
+#include <limits>
+
+#include "support/runtime_flags.h"
+
+namespace app {
+
+/// An option that takes whole numbers within bounds, in decimal. CLI11 by itself would read 010 as
+/// octal, and wrap -1 around.
+template <class Value, class Number>
+CLI::Option* add_number(CLI::App& app, const std::string& name, Value& value,
+                        const std::string& help, Number least,
+                        Number most = std::numeric_limits<Number>::max()) {
+  const auto check = [=](std::string& text) -> std::string {
+    Number number{};
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || stop != text.data() + text.size() || number < least ||
+        number > most) {
+      return fmt::format("expected a whole number from {} to {}, not '{}'", least, most, text);
+    }
+    text = std::to_string(number);
+    return {};
+  };
+  return app.add_option(name, value, help)->transform(CLI::Validator(check, ""))->type_name("N");
+}
+
+inline void add_runtime_flags(CLI::App& app, RuntimeFlags& flags) {
+  add_number(app, "--seed", flags.seed, "Seed of all random numbers", std::uint64_t{0})
+      ->capture_default_str();
+  add_number(app, "--threads", flags.threads, "Threads to use [default: all cores]", 1,
+             spool::max_threads);
+  app.add_option("--device", flags.device, "Where to compute")->capture_default_str();
+}
+
+/// The body of `main`. `define` adds the options and callbacks. The exit status is 2 for a mistake
+/// on the command line and 1 for any other error, each with one message on standard error.
+template <class Define>
+int run_program(const std::string& name, int argc, char** argv, const Define& define) {
+  try {
+    CLI::App app("", name);
+    define(app);
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      return app.exit(help);
+    }
+    if (std::fflush(stdout) != 0) spool::fail("cannot write to standard output");
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    std::fprintf(stderr, "%s: %s (see --help)\n", name.c_str(), error.what());
+    return 2;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());
+    return 1;
+  }
+}
+
+}  // namespace app

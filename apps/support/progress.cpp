@@ -1,0 +1,56 @@
+#include "support/progress.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+
+namespace app {
+namespace {
+
+std::size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Progress::Progress(std::int64_t total, std::string unit)
+    : total_(total), unit_(std::move(unit)), on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+
+Progress::~Progress() { erase_bar(); }
+
+void Progress::erase_bar() const {
+  if (on_terminal_) std::fputs("\r\x1b[K", stdout);
+}
+
+void Progress::advance(std::int64_t count, std::string_view note) {
+  done_ += count;
+  const double now = stopwatch_.seconds();
+  if (now - shown_at_ < (on_terminal_ ? 0.1 : 10)) return;
+  shown_at_ = now;
+
+  const double share = static_cast<double>(done_) / static_cast<double>(total_);
+  const long left = std::lround(now / share - now);
+  const std::string status =
+      fmt::format("{:3.0f}%  {:.0f} {}/s  {}:{:02} left  {}", 100 * share,
+                  static_cast<double>(done_) / now, unit_, left / 60, left % 60, note);
+  if (!on_terminal_) return print(status);
+  constexpr long width = 20;
+  const std::string bar =
+      fmt::format("[{:<{}}] {}", std::string(std::lround(share * width), '#'), width, status);
+  erase_bar();
+  // A line that wrapped could not be erased.
+  fmt::print("{}", bar.substr(0, terminal_columns() - 1));
+  std::fflush(stdout);
+}
+
+void Progress::print(std::string_view line) const {
+  erase_bar();
+  fmt::print("{}\n", line);
+  std::fflush(stdout);
+}
+
+}  // namespace app
