@@ -14,6 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/flags.cmake)
+include(cmake/together.cmake)
 include(cmake/library.cmake)
 
 if(SPOOL_BUILD_APPS)

@@ -1,15 +1,21 @@
 find_package(CLI11 2.1 REQUIRED)
 
+# The time goes into the library, so more would only slow the build.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(spool_app_support STATIC ${sources})
 target_include_directories(spool_app_support PUBLIC .)
 target_link_libraries(spool_app_support PUBLIC spool::spool CLI11::CLI11 PRIVATE nlohmann_json::nlohmann_json)
+
+compile_together(spool_app_support support support)
 
 function(add_program name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${name}_program ${sources})
   set_target_properties(${name}_program PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(${name}_program PRIVATE spool_app_support)
+  compile_together(${name}_program ${folder} ${folder})
   # It only reads the command line, and CLI11 takes long to optimize.
   set_source_files_properties(${folder}/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()

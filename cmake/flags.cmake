@@ -5,9 +5,17 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Woverl
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)
 endif()
+# GCC takes every source of a unity build for a header.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-subobject-linkage)
+endif()
 if(SPOOL_WERROR)
   add_compile_options(-Werror)
 endif()
+
+# Most of Spool loops over a few axes or operands, where vector loops only add set-up. The kernels
+# get them back.
+add_compile_options(-fno-tree-vectorize)
 
 if(SPOOL_SANITIZE)
   add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -7,7 +7,6 @@ find_package(hwy 1.0 REQUIRED)
 find_package(dnnl REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 
 # Headers sit beside their sources, and are included as <spool/core/...> through these links.
 set(include_root ${PROJECT_BINARY_DIR}/include)
@@ -22,16 +21,20 @@ add_library(spool_library ${sources})
 set_target_properties(spool_library PROPERTIES OUTPUT_NAME spool POSITION_INDEPENDENT_CODE ON)
 target_compile_features(spool_library PUBLIC cxx_std_20)
 target_include_directories(spool_library PUBLIC ${include_root})
-target_include_directories(spool_library SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # Formulas round as they are written, and functions may be inlined although the code is PIC.
 target_compile_options(spool_library PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 # Processors with SSSE3 but no SSE4 are too rare to compile every kernel once more for.
-target_compile_definitions(spool_library PRIVATE HWY_DISABLED_TARGETS=HWY_SSSE3)
-# Otherwise GCC checks every complex product for NaN, in a call that it cannot vectorize.
-set_source_files_properties(backends/cpu/fft.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
+set(highway_targets HWY_DISABLED_TARGETS=HWY_SSSE3)
+target_compile_definitions(spool_library PRIVATE ${highway_targets})
 target_link_libraries(spool_library
   PUBLIC fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB hwy::hwy DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX)
+
+compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
+compile_together(spool_library rest core/formula core/train core/files)
+compile_together(spool_library maps layers/elementwise layers/reduction layers/normalization layers/loss)
+compile_together(spool_library structures layers/shape layers/linear layers/image layers/sketch layers/recurrent)
+compile_together(spool_library cpu backends/cpu backends/cpu/formula)
 
 # Layers and backends register themselves, so nothing refers to their object files and a linker
 # would leave them out of a static link.

@@ -1,4 +1,4 @@
-// Convolution by oneDNN, in f32. Images stay channels-last; weights are reordered as it prefers.
+// Convolution by oneDNN, in f32 and channels-last.
 
 #include <dnnl.hpp>
 #include <map>
@@ -27,6 +27,12 @@ memory::desc describe(const memory::dims& sizes, Tag tag) {
   return {sizes, memory::data_type::f32, tag};
 }
 
+Tensor give_room(Backend& backend, const memory& object) {
+  Tensor room = backend.empty({static_cast<std::int64_t>(object.get_desc().get_size())}, DType::u8);
+  object.set_data_handle(room.address());
+  return room;
+}
+
 /// oneDNN 3 takes the engine first, where 2 takes a descriptor of the operation.
 template <class Primitive, class... Arguments, class... Hint>
 typename Primitive::primitive_desc choose(const dnnl::engine& engine,
@@ -45,22 +51,64 @@ typename Primitive::primitive_desc choose(const dnnl::engine& engine,
       arguments);
 }
 
+/// A tensor of ours, and its stand-in if the primitive prefers another layout.
+class Binding {
+ public:
+  enum class Flow : std::uint8_t { in, out };
+
+  Binding() = default;
+  Binding(const dnnl::engine& engine, const memory::desc& ours, const memory::desc& preferred,
+          Flow flow)
+      : flow_(flow),
+        ours_(ours, engine, nullptr),
+        theirs_(ours == preferred ? ours_ : memory(preferred, engine, nullptr)) {
+    if (ours != preferred)
+      reorder_ = flow == Flow::in ? dnnl::reorder(ours_, theirs_) : dnnl::reorder(theirs_, ours_);
+  }
+
+  const memory& argument() const { return theirs_; }
+
+  /// Returns the stand-in's memory, which must last until `finish`.
+  Tensor start(Backend& backend, const dnnl::stream& stream, const Tensor& tensor) {
+    ours_.set_data_handle(tensor.address());
+    if (!reorder_) return {};
+    Tensor room = give_room(backend, theirs_);
+    if (flow_ == Flow::in) reorder_.execute(stream, ours_, theirs_);
+    return room;
+  }
+
+  void finish(const dnnl::stream& stream) {
+    if (reorder_ && flow_ == Flow::out) reorder_.execute(stream, theirs_, ours_);
+  }
+
+ private:
+  Flow flow_ = Flow::in;
+  memory ours_;
+  memory theirs_;
+  dnnl::reorder reorder_;
+};
+
 /// One pass of one convolution, with the memory objects that it is run on.
 class Convolver {
  public:
-  Convolver(const dnnl::engine& engine, const Problem& problem)
-      : pass_(problem.pass), stream_(engine) {
-    const auto& [window, groups] = problem.convolution;
+  Convolver(const dnnl::engine& engine, const Problem& problem) : stream_(engine) {
+    const Pass pass = problem.pass;
+    const Window& window = problem.convolution.window;
+    const std::int64_t groups = problem.convolution.groups;
+    const memory::dims x_sizes(problem.x.begin(), problem.x.end());
+    const memory::dims y_sizes(problem.y.begin(), problem.y.end());
     memory::dims weight_sizes(problem.weight.begin(), problem.weight.end());
     if (groups > 1) {
       weight_sizes[0] /= groups;
       weight_sizes.insert(weight_sizes.begin(), groups);
     }
-    const memory::desc x = describe({problem.x.begin(), problem.x.end()}, Tag::nhwc);
-    const memory::desc y = describe({problem.y.begin(), problem.y.end()}, Tag::nhwc);
-    const memory::desc any_weight = describe(weight_sizes, Tag::any);
+    // Only the weights' gradient gains more from oneDNN's blocked images than reordering costs.
+    const Tag images = pass == Pass::weight_grad && problem.weight[1] >= 16 ? Tag::any : Tag::nhwc;
+    const memory::desc x = describe(x_sizes, images);
+    const memory::desc y = describe(y_sizes, images);
+    const memory::desc weight = describe(weight_sizes, Tag::any);
     const memory::desc bias =
-        pass_ == Pass::forward_with_bias ? describe({problem.y[1]}, Tag::x) : memory::desc();
+        pass == Pass::forward_with_bias ? describe({problem.y[1]}, Tag::x) : memory::desc();
     const memory::dims padding = {window.padding.height, window.padding.width};
     // oneDNN counts the gaps between taps, which is one less than the dilation.
     const std::tuple sliding{memory::dims{window.stride.height, window.stride.width},
@@ -68,68 +116,56 @@ class Convolver {
                              padding, padding};
     const auto direct = dnnl::algorithm::convolution_direct;
 
-    const auto forward = choose<dnnl::convolution_forward>(
-        engine, std::tuple_cat(
-                    std::tuple(dnnl::prop_kind::forward_training, direct, x, any_weight, bias, y),
-                    sliding));
-    const std::tuple backward = std::tuple_cat(std::tuple(direct, x, any_weight, y), sliding);
-    const auto adopt = [&](const auto& chosen, const memory::desc& preferred, int x_role,
-                           int weight_role, int y_role) {
+    const std::array ours = {describe(x_sizes, Tag::nhwc),
+                             describe(weight_sizes, groups > 1 ? Tag::goihw : Tag::oihw),
+                             describe(y_sizes, Tag::nhwc)};
+    const auto adopt = [&](const dnnl::primitive_desc& chosen, const std::array<int, 3>& roles,
+                           std::size_t result) {
       primitive_ = dnnl::primitive(chosen);
-      const auto bind = [&](int role, const memory::desc& layout) {
-        return arguments_[role] = memory(layout, engine, nullptr);
-      };
-      x_ = bind(x_role, x);
-      y_ = bind(y_role, y);
-      packed_weight_ = bind(weight_role, preferred);
-      scratch_ = bind(DNNL_ARG_SCRATCHPAD, chosen.scratchpad_desc());
-      if (pass_ == Pass::forward_with_bias) bias_ = bind(DNNL_ARG_BIAS, bias);
+      for (std::size_t n = 0; n < roles.size(); ++n) {
+        const memory::desc preferred = chosen.query_md(dnnl::query::exec_arg_md, roles[n]);
+        bindings_[n] = Binding(engine, ours[n], preferred,
+                               n == result ? Binding::Flow::out : Binding::Flow::in);
+        arguments_[roles[n]] = bindings_[n].argument();
+      }
+      arguments_[DNNL_ARG_SCRATCHPAD] = memory(chosen.scratchpad_desc(), engine, nullptr);
+      if (pass == Pass::forward_with_bias)
+        arguments_[DNNL_ARG_BIAS] = memory(bias, engine, nullptr);
     };
-    if (pass_ == Pass::input_grad) {
-      const auto chosen = choose<dnnl::convolution_backward_data>(engine, backward, forward);
-      adopt(chosen, chosen.weights_desc(), DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST);
-    } else if (pass_ == Pass::weight_grad) {
-      const auto chosen = choose<dnnl::convolution_backward_weights>(engine, backward, forward);
-      adopt(chosen, chosen.diff_weights_desc(), DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS,
-            DNNL_ARG_DIFF_DST);
+    const auto forward = choose<dnnl::convolution_forward>(
+        engine,
+        std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training, direct, x, weight, bias, y),
+                       sliding));
+    const std::tuple backward = std::tuple_cat(std::tuple(direct, x, weight, y), sliding);
+    if (pass == Pass::input_grad) {
+      adopt(choose<dnnl::convolution_backward_data>(engine, backward, forward),
+            {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST}, 0);
+    } else if (pass == Pass::weight_grad) {
+      adopt(choose<dnnl::convolution_backward_weights>(engine, backward, forward),
+            {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST}, 1);
     } else {
-      adopt(forward, forward.weights_desc(), DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST);
+      adopt(forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, 2);
     }
-
-    weight_ = memory(describe(weight_sizes, groups > 1 ? Tag::goihw : Tag::oihw), engine, nullptr);
-    reorder_ = pass_ == Pass::weight_grad ? dnnl::reorder(packed_weight_, weight_)
-                                          : dnnl::reorder(weight_, packed_weight_);
   }
 
   /// Each of the three is a value or its gradient, as the pass has it.
   void run(Backend& backend, const Tensor& x, const Tensor& weight, const Tensor& y,
            const Tensor& bias) {
-    const auto room_for = [&](const memory& object) {
-      Tensor room =
-          backend.empty({static_cast<std::int64_t>(object.get_desc().get_size())}, DType::u8);
-      object.set_data_handle(room.address());
-      return room;
-    };
-    const Tensor packed_weight = room_for(packed_weight_);
-    const Tensor scratch = room_for(scratch_);
-    x_.set_data_handle(x.address());
-    y_.set_data_handle(y.address());
-    weight_.set_data_handle(weight.address());
-    if (bias.defined()) bias_.set_data_handle(bias.address());
-
-    if (pass_ != Pass::weight_grad) reorder_.execute(stream_, weight_, packed_weight_);
+    const std::array rooms = {bindings_[0].start(backend, stream_, x),
+                              bindings_[1].start(backend, stream_, weight),
+                              bindings_[2].start(backend, stream_, y),
+                              give_room(backend, arguments_[DNNL_ARG_SCRATCHPAD])};
+    if (bias.defined()) arguments_[DNNL_ARG_BIAS].set_data_handle(bias.address());
     primitive_.execute(stream_, arguments_);
-    if (pass_ == Pass::weight_grad) reorder_.execute(stream_, packed_weight_, weight_);
+    for (Binding& binding : bindings_) binding.finish(stream_);
     stream_.wait();
   }
 
  private:
-  Pass pass_;
   dnnl::stream stream_;
   dnnl::primitive primitive_;
-  dnnl::reorder reorder_;
+  std::array<Binding, 3> bindings_;
   std::unordered_map<int, memory> arguments_;
-  memory x_, y_, weight_, packed_weight_, bias_, scratch_;
 };
 
 bool suits_onednn(const Tensor& a, const Tensor& b, const Tensor& c) {

@@ -2,8 +2,8 @@
 #include <tuple>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/fft_plan.h"
 #include "spool/backends/cpu/parallel.h"
-#include "spool/backends/cpu/real_fft.h"
 #include "spool/backends/cpu/staging.h"
 
 namespace spool::detail::cpu {
@@ -11,7 +11,7 @@ namespace spool::detail::cpu {
 class FftCache {
  public:
   template <class T>
-  const RealFft<T>& find(std::int64_t size) {
+  const FftPlan<T>& find(std::int64_t size) {
     constexpr std::size_t most_kept = 16;
     auto& plans = std::get<Plans<T>>(plans_);
     if (plans.size() == most_kept && !plans.contains(size)) plans.clear();
@@ -20,7 +20,7 @@ class FftCache {
 
  private:
   template <class T>
-  using Plans = std::map<std::int64_t, RealFft<T>>;
+  using Plans = std::map<std::int64_t, FftPlan<T>>;
   std::tuple<Plans<float>, Plans<double>> plans_;
 };
 
@@ -35,15 +35,15 @@ void for_each_row(Backend& backend, std::shared_ptr<FftCache>& cache, const Tens
   const std::int64_t size = signal.size(-1);
   const std::int64_t rows = signal.count() / size;
   const int parts = static_cast<int>(
-      std::min<std::int64_t>(parts_for(backend.threads(), 64 * signal.count()), rows));
+      std::min<std::int64_t>(parts_for(backend.threads(), 32 * signal.count()), rows));
   with_real_type(signal.dtype(), [&]<class T>(T) {
-    const RealFft<T>& plan = cache->find<T>(size);
-    const Tensor scratch = backend.empty({parts, plan.scratch_size(), 2}, signal.dtype());
+    const FftPlan<T>& plan = cache->find<T>(size);
+    const Tensor scratch = backend.empty({parts, plan.scratch_size()}, signal.dtype());
     for_each_part(backend.threads(), parts, [&](int part) {
       const Range share = share_of(rows, part, parts);
       for (std::int64_t row = share.begin; row < share.end; ++row) {
         body(plan, data_of<T>(signal) + row * size, data_of<T>(spectrum) + row * 2 * plan.bins(),
-             data_of<std::complex<T>>(scratch) + part * plan.scratch_size());
+             data_of<T>(scratch) + part * plan.scratch_size());
       }
     });
   });
@@ -54,7 +54,7 @@ void for_each_row(Backend& backend, std::shared_ptr<FftCache>& cache, const Tens
 void CpuBackend::fft(const Tensor& signal, const Tensor& spectrum) {
   for_each_row(*this, transforms_, packed(*this, signal, spectrum.dtype()), spectrum,
                [](const auto& plan, auto* samples, auto* bins, auto* scratch) {
-                 plan.forward(samples, bins, scratch);
+                 fft_kernels(*samples).forward(plan, samples, bins, scratch);
                });
 }
 
@@ -64,7 +64,7 @@ void CpuBackend::inverse_fft(const Tensor& spectrum, Destination signal) {
                             for_each_row(
                                 *this, transforms_, target, spectrum,
                                 [](const auto& plan, auto* samples, auto* bins, auto* scratch) {
-                                  plan.inverse(bins, samples, scratch);
+                                  fft_kernels(*bins).inverse(plan, bins, samples, scratch);
                                 });
                           });
 }

@@ -4,32 +4,48 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/indexed_rows.cpp"
 #include <hwy/foreach_target.h>
 
+// After foreach_target.h.
+#include <hwy/cache_control.h>
+
 #include "spool/backends/cpu/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
 
-/// Single elements of `Count` outer rows at once, which then share the loads of index and scale.
-/// Vector gathers and scatters are no faster than this on the processors that have them.
-template <int Count, class T>
-void move_elements(const IndexedRows<T> p, std::int64_t first) {
-  const bool gathers = p.direction == Direction::gather;
-  const T* source = p.source + first * (gathers ? p.positions : p.indices);
-  T* target = p.target + first * (gathers ? p.indices : p.positions);
-  if (!gathers && !p.adds) std::fill_n(target, Count * p.positions, T{0});
-  for (std::int64_t i = 0; i < p.indices; ++i) {
-    const T scale = p.scale != nullptr ? p.scale[i] : 1;
-    const std::int64_t position = p.index[i];
-    for (int row = 0; row < Count; ++row) {
-      if (!gathers) {
-        target[row * p.positions + position] += scale * source[row * p.indices + i];
-      } else if (p.adds) {
-        target[row * p.indices + i] += scale * source[row * p.positions + position];
-      } else {
-        target[row * p.indices + i] = scale * source[row * p.positions + position];
-      }
-    }
+/// Calls `move(i)` for each index, and meanwhile fetches the next row of the array that the indices
+/// point into: the processor cannot foresee accesses in that order.
+template <class T, class Move>
+HWY_INLINE void for_each_index(const IndexedRows<T>& p, const T* next_row, const Move& move) {
+  constexpr std::int64_t line = 64 / sizeof(T);
+  std::int64_t start = 0;
+  for (; start + line <= p.indices; start += line) {
+    if (next_row != nullptr && start < p.positions) hwy::Prefetch(next_row + start);
+    for (std::int64_t i = start; i < start + line; ++i) move(i);
   }
+  for (; start < p.indices; ++start) move(start);
+}
+
+/// One outer row of single elements. Vector gathers were no faster than this.
+template <class T>
+void move_elements(const IndexedRows<T> p, std::int64_t row, bool is_last) {
+  const std::int64_t* HWY_RESTRICT index = p.index;
+  const T* HWY_RESTRICT scale = p.scale;
+  if (p.direction == Direction::scatter) {
+    const T* HWY_RESTRICT source = p.source + row * p.indices;
+    T* HWY_RESTRICT target = p.target + row * p.positions;
+    if (!p.adds) std::fill_n(target, p.positions, T{0});
+    return for_each_index(p, is_last ? nullptr : target + p.positions,
+                          [&](std::int64_t i)
+                              HWY_ATTR { target[index[i]] += scale[i] * source[i]; });
+  }
+  const T* HWY_RESTRICT source = p.source + row * p.positions;
+  T* HWY_RESTRICT target = p.target + row * p.indices;
+  const T* next_row = is_last ? nullptr : source + p.positions;
+  if (p.adds)
+    return for_each_index(
+        p, next_row, [&](std::int64_t i) HWY_ATTR { target[i] += scale[i] * source[index[i]]; });
+  for_each_index(p, next_row,
+                 [&](std::int64_t i) HWY_ATTR { target[i] = scale[i] * source[index[i]]; });
 }
 
 /// The given columns of the inner axis, for one outer row.
@@ -55,13 +71,10 @@ void move_vectors(const IndexedRows<T> p, std::int64_t row, Range columns) {
 
 template <class T>
 void move_share(const IndexedRows<T>& p, Range rows, Range columns) {
-  constexpr int together = 4;
-  std::int64_t row = rows.begin;
-  if (p.inner == 1) {
-    for (; row + together <= rows.end; row += together) move_elements<together>(p, row);
-    for (; row < rows.end; ++row) move_elements<1>(p, row);
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    p.inner == 1 && p.scale != nullptr ? move_elements(p, row, row + 1 == rows.end)
+                                       : move_vectors(p, row, columns);
   }
-  for (; row < rows.end; ++row) move_vectors(p, row, columns);
 }
 
 void move_singles(const IndexedRows<float>& p, Range rows, Range columns) {

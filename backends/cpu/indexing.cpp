@@ -1,5 +1,6 @@
 // Gather and scatter. Both see their tensors as [outer, positions, inner].
 
+#include <algorithm>
 #include <cstring>
 
 #include "spool/backends/cpu/cpu_backend.h"
@@ -12,11 +13,19 @@ namespace {
 /// The indices as contiguous i64, all checked before any is used.
 Tensor checked_index(Backend& backend, const Tensor& index, std::int64_t positions) {
   Tensor result = packed(backend, index, DType::i64);
-  for (const std::int64_t position :
-       std::span(data_of<const std::int64_t>(result), result.count())) {
-    if (position < 0 || position >= positions)
-      fail("index {} is out of range for size {}", position, positions);
-  }
+  const std::span all(data_of<const std::int64_t>(result), result.count());
+  // The sign bit is set for a position out of range. Without a branch, the loop is vectorized.
+  const auto trouble = [&](std::uint64_t position) {
+    return position | (positions - 1 - position);
+  };
+  std::uint64_t any = 0;
+#pragma omp simd reduction(| : any)
+  for (std::size_t n = 0; n < all.size(); ++n) any |= trouble(all[n]);
+  if (any >> 63 != 0)
+    fail("index {} is out of range for size {}",
+         *std::ranges::find_if(all,
+                               [&](std::int64_t position) { return trouble(position) >> 63 != 0; }),
+         positions);
   return result;
 }
 

@@ -48,8 +48,8 @@ void pool_image(const Tensor& x, const Window& window, const Tensor& y, const Te
   const std::int64_t channels = x.shape()[1];
   const std::int64_t width = x.shape()[3];
   const std::int64_t taps_across = window.kernel.width;
-  for_each_patch(x.shape(), y.shape(), window, n, [&](const Patch& patch) HWY_ATTR {
-    for_lanes<float>(channels, [&](auto d, std::int64_t channel) HWY_ATTR {
+  for_each_patch(x.shape(), y.shape(), window, n, [=](const Patch patch) HWY_ATTR {
+    for_lanes<float>(channels, [=](auto d, std::int64_t channel) HWY_ATTR {
       const hn::RebindToSigned<decltype(d)> integers;
       const auto tap = [&](std::int64_t i, std::int64_t j) HWY_ATTR {
         return hn::Set(integers, static_cast<std::int32_t>(i * taps_across + j));
@@ -81,9 +81,13 @@ void unpool_image(const Tensor& dy, const Tensor& choice, const Window& window, 
   const std::int64_t width = image[3];
   const std::int64_t taps_across = window.kernel.width;
   const std::int64_t size = channels * image[2] * width;
-  if (dx.request() == Request::write) std::fill_n(pixels + n * size, size, 0.0F);
-  for_each_patch(image, dy.shape(), window, n, [&](const Patch& patch) HWY_ATTR {
-    for_lanes<float>(channels, [&](auto d, std::int64_t channel) HWY_ATTR {
+  // Windows that tile the image write each pixel once, so it need not be zeroed first.
+  const bool tiles = window.stride == window.kernel && window.padding == 0 &&
+                     image[2] % window.kernel.height == 0 && width % taps_across == 0;
+  const bool overwrites = tiles && dx.request() == Request::write;
+  if (!tiles && dx.request() == Request::write) std::fill_n(pixels + n * size, size, 0.0F);
+  for_each_patch(image, dy.shape(), window, n, [=](const Patch patch) HWY_ATTR {
+    for_lanes<float>(channels, [=](auto d, std::int64_t channel) HWY_ATTR {
       const hn::RebindToSigned<decltype(d)> integers;
       const auto gradient = hn::LoadU(d, gradients + patch.place + channel);
       const auto chosen = hn::LoadU(integers, choices + patch.place + channel);
@@ -92,9 +96,8 @@ void unpool_image(const Tensor& dy, const Tensor& choice, const Window& window, 
           float* pixel = pixels + (patch.corner + (i * width + j) * channels + channel);
           const auto won =
               hn::Eq(chosen, hn::Set(integers, static_cast<std::int32_t>(i * taps_across + j)));
-          hn::StoreU(
-              hn::Add(hn::LoadU(d, pixel), hn::IfThenElseZero(hn::RebindMask(d, won), gradient)), d,
-              pixel);
+          const auto share = hn::IfThenElseZero(hn::RebindMask(d, won), gradient);
+          hn::StoreU(overwrites ? share : hn::Add(hn::LoadU(d, pixel), share), d, pixel);
         }
       }
     });

@@ -40,6 +40,8 @@ Storage* Allocator::take_cached(int size_class) {
   Storage* storage = free_[size_class];
   if (storage != nullptr) {
     free_[size_class] = storage->next_free;
+    __builtin_prefetch(storage->next_free);
+    __builtin_prefetch(storage->block.get());
     count_in_use(size_class);
   }
   return storage;

@@ -80,6 +80,28 @@ void run_with_rows(Backend& backend, const FormulaCall& call) {
   }
 }
 
+// Kept out of `run`, whose usual path would pay for its stack.
+[[gnu::noinline]] void run_broadcast(Backend& backend, const Formula& formula, List<Operand> inputs,
+                                     List<Destination> outputs, const RunOptions& options) {
+  Shape space;
+  const auto include = [&](const Shape& shape) {
+    if (shape != space) space = broadcast_shapes(space, shape);
+  };
+  for (const Destination& output : outputs) {
+    if (!output.is_skipped()) include(output.tensor().shape());
+  }
+  for (const Operand& input : inputs) {
+    if (input.tensor() != nullptr) include(input.tensor()->shape());
+  }
+  const FormulaCall call{formula, inputs, outputs, space,
+                         formula.has_rows() ? options.along.resolve(space) : 0};
+  const auto is_whole = [&](const Destination& output) {
+    return output.is_skipped() || output.tensor().shape() == space;
+  };
+  if (std::ranges::all_of(outputs, is_whole)) return backend.formula(call);
+  formula.has_rows() ? run_with_rows(backend, call) : run_summing(backend, call);
+}
+
 }  // namespace
 
 void run(Backend& backend, const Formula& formula, List<Operand> inputs, List<Destination> outputs,
@@ -90,46 +112,29 @@ void run(Backend& backend, const Formula& formula, List<Operand> inputs, List<De
          program.outputs.size(), inputs.size(), outputs.size());
   }
 
-  // Most often all tensors have one shape, which is then not even copied.
-  const Shape* space = nullptr;
-  std::optional<Shape> wider;
-  const auto include = [&](const Tensor& tensor) {
-    if (space == nullptr) {
-      space = &tensor.shape();
-    } else if (tensor.shape() != *space) {
-      space = &wider.emplace(broadcast_shapes(*space, tensor.shape()));
-    }
-  };
+  // Most often all tensors have one shape, and then nothing is broadcast or summed.
+  const Shape* first = nullptr;
+  bool alike = true;
   for (const Destination& output : outputs) {
     if (output.is_skipped()) continue;
-    if (output.tensor().device() != backend.device()) {
-      fail("a formula on {} cannot write to {}", backend.device(), output.tensor().device());
-    }
-    ++detail::fields(output.tensor()).storage->version;
-    include(output.tensor());
+    const Tensor& tensor = output.tensor();
+    if (tensor.device() != backend.device())
+      fail("a formula on {} cannot write to {}", backend.device(), tensor.device());
+    ++detail::fields(tensor).storage->version;
+    alike = alike && (first == nullptr || tensor.shape() == *first);
+    first = &tensor.shape();
   }
-  if (space == nullptr) return;
+  if (first == nullptr) return;
   for (const Operand& input : inputs) {
     const Tensor* tensor = input.tensor();
     if (tensor == nullptr) continue;
-    if (tensor->has_data() && tensor->device() != backend.device()) {
+    if (tensor->has_data() && tensor->device() != backend.device())
       fail("a formula on {} cannot read from {}", backend.device(), tensor->device());
-    }
-    include(*tensor);
+    alike = alike && (tensor->rank() == 0 || tensor->shape() == *first);
   }
-
-  const AxisMask along = formula.has_rows() ? options.along.resolve(*space) : 0;
-  const FormulaCall call{formula, inputs, outputs, *space, along};
-  const auto is_whole = [&](const Destination& output) {
-    return output.is_skipped() || output.tensor().shape() == *space;
-  };
-  if (!wider || std::ranges::all_of(outputs, is_whole)) {
-    backend.formula(call);
-  } else if (formula.has_rows()) {
-    run_with_rows(backend, call);
-  } else {
-    run_summing(backend, call);
-  }
+  if (!alike) return run_broadcast(backend, formula, inputs, outputs, options);
+  backend.formula(
+      {formula, inputs, outputs, *first, formula.has_rows() ? options.along.resolve(*first) : 0});
 }
 
 void copy(Backend& backend, const Operand& source, Destination target) {

@@ -11,6 +11,8 @@ using ir::Op;
 /// Stands for `index_in_row` in a set of inputs.
 constexpr unsigned index_bit = 1U << max_operands;
 
+std::atomic<std::int64_t> formula_count = 0;
+
 ir::Program with_summed_outputs(ir::Program program) {
   for (int& output : program.outputs) {
     program.code.push_back({.op = Op::sum, .arguments = {output, -1, -1}});
@@ -37,7 +39,7 @@ ir::Program Formula::trace(int input_count, const void* function, Body body) {
   return program;
 }
 
-Formula::Formula(ir::Program&& program) : program_(std::move(program)) {
+Formula::Formula(ir::Program&& program) : program_(std::move(program)), serial_(++formula_count) {
   std::vector<InputSets> sets;
   for (const ir::Instruction& instruction : program_.code) {
     const Op op = instruction.op;

@@ -41,6 +41,8 @@ class Formula {
 
   const ir::Program& program() const { return program_; }
   KernelCache& kernels() const { return kernels_; }
+  /// Unlike its address, this is never another formula's.
+  std::int64_t serial() const { return serial_; }
 
   /// Whether it reduces, or asks for an index or a size, so that `along` means something.
   bool has_rows() const { return has_rows_; }
@@ -72,6 +74,7 @@ class Formula {
   static ir::Program trace(int input_count, const void* function, Body body);
 
   ir::Program program_;
+  std::int64_t serial_;
   bool has_rows_ = false;
   bool has_index_ = false;
   std::vector<InputSets> inputs_;  // of each output

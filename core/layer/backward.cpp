@@ -23,16 +23,16 @@ const Tensor& Backward::stashed(int n) const {
   return node_.stashed[n].slot->value;
 }
 
-bool Backward::has_output_grad(int n) const { return node_.outputs[n].slot->grad.has_data(); }
+bool Backward::has_output_grad(int n) const { return node_.outputs[n].slot->grad != nullptr; }
 
 const Tensor& Backward::output_grad(int n) {
   Slot& slot = *node_.outputs[n].slot;
-  if (!slot.grad.has_data()) {
+  if (slot.grad == nullptr) {
     const Tensor zero = backend().empty({}, slot.value.dtype());
     copy(0, zero);
-    slot.grad = view::broadcast(zero, slot.value.shape());
+    node_.recording.receive(backend(), slot, view::broadcast(zero, slot.value.shape()));
   }
-  return slot.grad;
+  return slot.grad->tensor;
 }
 
 bool Backward::wants(int n) const { return node_.inputs[n].wants_grad; }
@@ -41,27 +41,27 @@ Destination Backward::input_grad(int n) {
   Slot& slot = *node_.inputs[n].slot;
   if (!wants(n)) return {slot.value, Request::skip};
   const Slot& result = *node_.outputs[0].slot;
-  if (!slot.grad.has_data() && info().inputs[n].is_in_place && !result.is_watched &&
-      detail::can_stand_for(result.grad, slot.value)) {
-    slot.grad = result.grad;
-    slot.owns_grad = true;
-    return slot.grad;
+  if (slot.grad == nullptr && info().inputs[n].is_in_place && result.grad != nullptr &&
+      !result.is_watched && detail::can_stand_for(result.grad->tensor, slot.value)) {
+    node_.recording.receive(backend(), slot, result.grad->tensor);
+    slot.grad->is_owned = true;
+    return slot.grad->tensor;
   }
-  return slot.destination(backend());
+  return node_.recording.destination(backend(), slot);
 }
 
 Destination Backward::partial_input_grad(int n) {
   Slot& slot = *node_.inputs[n].slot;
   if (!wants(n)) return {slot.value, Request::skip};
-  const Destination whole = slot.destination(backend());
+  const Destination whole = node_.recording.destination(backend(), slot);
   if (whole.request() == Request::write) copy(0, whole);
-  return {slot.grad, Request::add};
+  return {whole.tensor(), Request::add};
 }
 
 void Backward::pass(int n, const Tensor& gradient) {
   if (!wants(n)) return;
   refuse_workspace(gradient);
-  node_.inputs[n].slot->receive(backend(), gradient);
+  node_.recording.receive(backend(), *node_.inputs[n].slot, gradient);
 }
 
 }  // namespace spool

@@ -48,6 +48,20 @@ class LayerCall {
     if (recording != nullptr) forward.node_ = recording->begin_node(layer_, inputs_, outputs);
     const PauseRecording pause;  // a layer that calls others is still one node
 
+    try {
+      compute(runtime, forward, outputs);
+    } catch (...) {
+      if (forward.node_ != nullptr) recording->release(*forward.node_);
+      throw;
+    }
+    if (forward.node_ != nullptr) recording->finish_node(*forward.node_, layer_, outputs);
+    if (forward.overwritten_ == nullptr) return;
+    fields(*forward.overwritten_).storage = {};
+    fields(*forward.overwritten_).defined = false;
+  }
+
+ private:
+  void compute(Runtime& runtime, Forward& forward, std::span<Tensor> outputs) const {
     HeldOutputs* held = thread_state.held;
     if (held != nullptr) forward.holding_ = restore_held(*held, forward, outputs);
     timed(runtime, info_, &LayerTiming::forward, [&] { layer_.forward(forward); });
@@ -57,12 +71,8 @@ class LayerCall {
       held->values.push_back(outputs[n]);
       ++held->next;
     }
-
-    if (forward.node_ != nullptr) recording->finish_node(*forward.node_, layer_, outputs);
-    if (forward.overwritten_ != nullptr) *forward.overwritten_ = Tensor();
   }
 
- private:
   Runtime& find_runtime() const {
     const Device* device = nullptr;
     for (int n = 0; n < std::ssize(inputs_); ++n) {

@@ -10,7 +10,7 @@ namespace {
 
 using detail::thread_state;
 
-Runtime& default_runtime(const Device& device) {
+[[gnu::noinline]] Runtime& default_runtime(const Device& device) {
   thread_local std::list<Runtime> defaults;
   for (Runtime& runtime : defaults) {
     if (runtime.device() == device) return runtime;

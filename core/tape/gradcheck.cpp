@@ -76,8 +76,8 @@ class Objective {
     std::vector<std::vector<double>> result;
     for (const Tensor& input : inputs_) {
       const detail::Slot* slot = recording.find(input);
-      const bool reached = slot != nullptr && slot->grad.has_data();
-      result.push_back(reached ? slot->grad.to_vector<double>()
+      const bool reached = slot != nullptr && slot->grad != nullptr;
+      result.push_back(reached ? slot->grad->tensor.to_vector<double>()
                                : std::vector<double>(input.count()));
     }
     return result;

@@ -5,7 +5,8 @@
 namespace spool {
 
 Parameter::Parameter(Tensor initial)
-    : Tensor(detail::is_reusable(initial) ? std::move(initial) : initial.clone()) {
+    : Tensor(detail::is_unshared(initial) && detail::is_dense(initial) ? std::move(initial)
+                                                                       : initial.clone()) {
   if (!is_floating(dtype())) fail("a parameter must have a floating dtype, not {}", dtype());
   detail::TensorFields& self = detail::fields(*this);
   self.origin = {};

@@ -30,52 +30,72 @@ void check_unchanged(const Node& node) {
 
 void play(Node& node) {
   for (const Edge& output : node.outputs) {
-    if (!output.slot->grad.has_data()) continue;
+    if (output.slot->grad == nullptr) continue;
     const LayerInfo& info = node.layer->info();
     return in_name_of(info, [&] {
       check_unchanged(node);
-      Runtime& runtime = Runtime::on(output.slot->grad.device());
+      Runtime& runtime = Runtime::on(output.slot->grad->tensor.device());
       Backward backward(node, runtime);
       timed(runtime, info, &LayerTiming::backward, [&] { node.layer->backward(backward); });
     });
   }
 }
 
-/// Gives the slot a gradient that only it can see, laid out as its value is.
-void take_ownership(Backend& backend, Slot& slot) {
-  if (slot.owns_grad) return;
-  if (!can_stand_for(slot.grad, slot.value)) {
-    Tensor own = backend.empty_like(slot.value);
-    copy(backend, slot.grad, own);
-    slot.grad = std::move(own);
+/// A long tape has left the cache by the time it is played. This fetches the nodes a little way
+/// ahead, which lie just below in the arena, and the storage that the next one will read.
+void fetch_ahead(const Node& node) {
+  const std::uintptr_t here = reinterpret_cast<std::uintptr_t>(&node);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the arena, and is never read
+  for (std::uintptr_t below = 1024; below < 1536; below += 64)
+    __builtin_prefetch(reinterpret_cast<void*>(here - below));
+  if (node.previous == nullptr) return;
+  for (const std::span<Edge> edges : {node.previous->inputs, node.previous->outputs}) {
+    for (const Edge& edge : edges) {
+      if (edge.is_kept) __builtin_prefetch(fields(edge.slot->value).storage->block.get());
+    }
   }
-  slot.owns_grad = true;
+}
+
+/// Gives the slot a gradient that only it can see, laid out as its value is.
+void take_ownership(Backend& backend, const Slot& slot) {
+  Gradient& gradient = *slot.grad;
+  if (gradient.is_owned) return;
+  if (!can_stand_for(gradient.tensor, slot.value)) {
+    Tensor own = backend.empty_like(slot.value);
+    copy(backend, gradient.tensor, own);
+    gradient.tensor = std::move(own);
+  }
+  gradient.is_owned = true;
 }
 
 }  // namespace
 
-Destination Slot::destination(Backend& backend) {
-  if (grad.has_data()) {
-    take_ownership(backend, *this);
-    return {grad, Request::add};
+Destination Recording::destination(Backend& backend, Slot& slot) {
+  if (slot.grad != nullptr) {
+    take_ownership(backend, slot);
+    return {slot.grad->tensor, Request::add};
   }
-  describe(grad, value.shape(), value.strides(), value.dtype());
-  if (!value.is_contiguous()) fields(grad).strides = dense_strides(value.shape(), value.strides());
-  give_storage(backend, grad);
-  owns_grad = true;
-  return {grad, Request::write};
+  const Tensor& value = slot.value;
+  Gradient& gradient = add_gradient(slot);
+  describe(gradient.tensor, value.shape(), value.strides(), value.dtype());
+  if (!value.is_contiguous())
+    fields(gradient.tensor).strides = dense_strides(value.shape(), value.strides());
+  give_storage(backend, gradient.tensor);
+  gradient.is_owned = true;
+  return {gradient.tensor, Request::write};
 }
 
-void Slot::receive(Backend& backend, const Tensor& gradient) {
-  if (gradient.shape() != value.shape()) {
-    fail("a tensor of {} was given a gradient of {}", value.shape(), gradient.shape());
+void Recording::receive(Backend& backend, Slot& slot, const Tensor& given) {
+  if (given.shape() != slot.value.shape())
+    fail("a tensor of {} was given a gradient of {}", slot.value.shape(), given.shape());
+  if (slot.grad != nullptr || given.dtype() != slot.value.dtype() || !given.has_data()) {
+    return copy(backend, given, destination(backend, slot));
   }
-  if (grad.has_data() || gradient.dtype() != value.dtype())
-    return copy(backend, gradient, destination(backend));
-  grad = gradient;
-  fields(grad).origin = {};
-  fields(grad).is_parameter = false;
-  owns_grad = false;
+  Gradient& gradient = add_gradient(slot);
+  gradient.tensor = given;
+  fields(gradient.tensor).origin = {};
+  fields(gradient.tensor).is_parameter = false;
+  gradient.is_owned = false;
 }
 
 void Recording::backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients) {
@@ -100,20 +120,23 @@ void Recording::backward(std::span<const Tensor> outputs, std::span<const Tensor
   const PauseRecording pause;
   is_consumed_ = true;
   for (std::size_t n = 0; n < outputs.size(); ++n) {
-    slot_for(outputs[n]).receive(Runtime::on(outputs[n].device()).backend(), gradients[n]);
+    receive(Runtime::on(outputs[n].device()).backend(), slot_for(outputs[n]), gradients[n]);
   }
-  for (; last_node_ != nullptr; pop_node()) play(*last_node_);
+  for (; last_node_ != nullptr; pop_node()) {
+    fetch_ahead(*last_node_);
+    play(*last_node_);
+  }
 }
 
 void Recording::accumulate_into_parameters() {
   // All that can run out of memory comes before the first parameter changes.
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
-    if (slot->grad.has_data()) take_ownership(Runtime::on(slot->grad.device()).backend(), *slot);
+    if (slot->grad != nullptr) take_ownership(Runtime::on(slot->value.device()).backend(), *slot);
   }
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
     ParameterState& parameter = *fields(slot->value).storage->parameter;
-    Tensor gradient = std::move(slot->grad);
-    if (!gradient.has_data() || parameter.is_frozen) continue;
+    if (slot->grad == nullptr || parameter.is_frozen) continue;
+    Tensor gradient = std::move(slot->grad->tensor);
     const std::lock_guard guard(parameter.accumulating);
     if (parameter.grad.defined()) {
       copy(Runtime::on(gradient.device()).backend(), gradient, {parameter.grad, Request::add});

@@ -2,8 +2,6 @@
 
 #include "spool/core/tape/recording.h"
 
-#include <algorithm>
-
 #include "spool/core/layer/layer.h"
 #include "spool/core/runtime/thread_state.h"
 
@@ -43,8 +41,11 @@ void Recording::open() {
 
 void Recording::clear() {
   while (last_node_ != nullptr) pop_node();
-  while (last_slot_ != nullptr) std::destroy_at(std::exchange(last_slot_, last_slot_->previous));
-  last_parameter_ = nullptr;
+  for (; last_parameter_ != nullptr; last_parameter_ = last_parameter_->previous_parameter) {
+    fields(last_parameter_->value).storage = {};
+  }
+  while (gradients_in_use_ > 0) fields(gradients_[--gradients_in_use_].tensor).storage = {};
+  free_gradient_ = nullptr;
   parameters_.reset();
   arena_.rewind();
 }
@@ -65,7 +66,11 @@ Slot* Recording::find(const Tensor& tensor) const {
 }
 
 Slot& Recording::slot_for(const Tensor& followed) {
-  if (Slot* slot = find(followed)) return *slot;
+  Slot* slot = find(followed);
+  return slot != nullptr ? *slot : add_parameter(followed);
+}
+
+Slot& Recording::add_parameter(const Tensor& followed) {
   Slot& slot = *add_slot(followed);
   hold_data(slot, followed);
   slot.previous_parameter = std::exchange(last_parameter_, &slot);
@@ -87,20 +92,23 @@ void Recording::watch(Tensor& tensor) {
 
 Node* Recording::begin_node(const AnyLayer& layer, std::span<const Argument> inputs,
                             std::span<const Tensor> outputs) {
-  const LayerInfo& info = layer.info();
-  const auto wants_grad = [&](int n) {
-    return !info.inputs[n].is_constant && follows(inputs[n].tensor());
-  };
-  int first = 0;
-  while (first < std::ssize(inputs) && !wants_grad(first)) ++first;
-  const auto is_real = [](const Tensor& output) { return is_floating(output.dtype()); };
-  if (first == std::ssize(inputs) || std::ranges::none_of(outputs, is_real)) return nullptr;
+  const Ports& ports = layer.info().inputs;
+  const int count = static_cast<int>(inputs.size());
+  Edge* edges = nullptr;
+  for (int n = 0; n < count; ++n) {
+    if (!follows(inputs[n].tensor()) || ports[n].is_constant) continue;
+    if (edges == nullptr) edges = arena_.make_array<Edge>(count).data();
+    edges[n].wants_grad = true;
+  }
+  bool has_real_output = false;
+  for (const Tensor& output : outputs)
+    has_real_output = has_real_output || is_floating(output.dtype());
+  if (edges == nullptr || !has_real_output) return nullptr;
 
   Node& node = *arena_.make<Node>(*this);
   node.mode = current_mode();
-  node.inputs = arena_.make_array<Edge>(inputs.size());
+  node.inputs = {edges, inputs.size()};
   node.outputs = arena_.make_array<Edge>(outputs.size());
-  for (int n = first; n < std::ssize(inputs); ++n) node.inputs[n].wants_grad = wants_grad(n);
   Keep keep(node);
   layer.keep(keep);
   for (std::size_t n = 0; n < inputs.size(); ++n) {
@@ -139,17 +147,33 @@ void Recording::finish_node(Node& node, const AnyLayer& layer, std::span<Tensor>
   node.previous = std::exchange(last_node_, &node);
 }
 
+void Recording::release(const Node& node) {
+  const auto let_go = [](const Edge& edge) {
+    if (edge.is_kept && edge.slot != nullptr && --edge.slot->keepers == 0)
+      fields(edge.slot->value).storage = {};
+  };
+  for (const Edge& edge : node.inputs) let_go(edge);
+  for (const Edge& edge : node.stashed) let_go(edge);
+  for (const Edge& edge : node.outputs) {
+    let_go(edge);
+    if (edge.slot == nullptr || edge.slot->grad == nullptr || edge.slot->is_watched) continue;
+    Gradient* gradient = std::exchange(edge.slot->grad, nullptr);
+    fields(gradient->tensor).storage = {};
+    gradient->next_free = std::exchange(free_gradient_, gradient);
+  }
+}
+
 void Recording::pop_node() {
   const Node& node = *std::exchange(last_node_, last_node_->previous);
-  for (const std::span<Edge> edges : {node.inputs, node.outputs, node.stashed}) {
-    for (const Edge& edge : edges) {
-      if (edge.is_kept && --edge.slot->keepers == 0) fields(edge.slot->value).storage = {};
-    }
-  }
-  for (const Edge& edge : node.outputs) {
-    if (!edge.slot->is_watched) fields(edge.slot->grad).storage = {};
-  }
+  release(node);
   std::destroy_at(node.layer);
+}
+
+Gradient& Recording::add_gradient(Slot& slot) {
+  if (free_gradient_ != nullptr)
+    return *(slot.grad = std::exchange(free_gradient_, free_gradient_->next_free));
+  if (gradients_in_use_ == gradients_.size()) gradients_.emplace_back();
+  return *(slot.grad = &gradients_[gradients_in_use_++]);
 }
 
 }  // namespace spool::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -24,24 +25,23 @@ struct ParameterState {
   std::mutex accumulating;  // tapes on several threads may share a parameter
 };
 
-/// One tensor on the tape.
+/// A gradient on its way back. Few exist at a time, so they are pooled: the tape stays small, and
+/// they stay in cache.
+struct Gradient {
+  Tensor tensor;
+  bool is_owned = false;  // nobody else can see it, so it may be added to
+  Gradient* next_free = nullptr;
+};
+
+/// One tensor on the tape. Its destructor is never run: it has let go of everything by then.
 struct Slot {
-  explicit Slot(const Tensor& tensor, Slot* before) : previous(before) {
-    if (tensor.defined()) describe(value, tensor.shape(), tensor.strides(), tensor.dtype());
-  }
+  explicit Slot(const Tensor& tensor) : value(without_data(tensor)) {}
 
-  /// Where the next gradient goes: the first is written, and later ones are added.
-  Destination destination(Backend& backend);
-  /// Takes in a gradient that exists already. The first is shared, not copied.
-  void receive(Backend& backend, const Tensor& gradient);
-
-  Tensor value;  // has data only while `keepers` is positive
-  Tensor grad;   // has data once a gradient has reached it
-  Slot* previous;
+  Gradient* grad = nullptr;  // null until one has reached it
   Slot* previous_parameter = nullptr;
   int keepers = 0;
-  bool owns_grad = false;   // nobody else can see `grad`, so it may be added to
   bool is_watched = false;  // `grad` outlasts the backward pass
+  Tensor value;             // has data only while `keepers` is positive
 };
 
 /// A node's use of a slot.
@@ -65,7 +65,7 @@ struct Node {
   Mode mode = Mode::test;
 };
 
-/// The contents of a tape: nodes and slots in an arena, each linked to the one before.
+/// The contents of a tape: nodes and slots in an arena, each node linked to the one before.
 class Recording {
  public:
   Recording() = default;
@@ -91,6 +91,8 @@ class Recording {
                    std::span<const Tensor> outputs);
   void stash(Node& node, const Tensor& tensor);
   void finish_node(Node& node, const AnyLayer& layer, std::span<Tensor> outputs);
+  /// Lets go of what only this node needed. For one that was begun and cannot be finished, too.
+  void release(const Node& node);
 
   /// Plays the tape backwards from these gradients of these tensors, and consumes it. The
   /// parameters' gradients stay in their slots.
@@ -99,19 +101,23 @@ class Recording {
   /// changes no parameter.
   void accumulate_into_parameters();
 
-  bool is_consumed() const { return is_consumed_; }
+  /// Where a slot's next gradient goes: the first is written, and later ones are added.
+  Destination destination(Backend& backend, Slot& slot);
+  /// Takes in a gradient that exists already. The first is shared, not copied.
+  void receive(Backend& backend, Slot& slot, const Tensor& given);
 
  private:
-  Slot* add_slot(const Tensor& tensor) {
-    return last_slot_ = arena_.make<Slot>(tensor, last_slot_);
-  }
-  /// Takes the last node off the tape, and lets go of what only it needed.
+  Slot* add_slot(const Tensor& tensor) { return arena_.make<Slot>(tensor); }
+  Slot& add_parameter(const Tensor& followed);
+  Gradient& add_gradient(Slot& slot);
   void pop_node();
 
   Arena arena_;
   std::uint64_t serial_ = 0;
   Node* last_node_ = nullptr;
-  Slot* last_slot_ = nullptr;
+  std::deque<Gradient> gradients_;
+  std::size_t gradients_in_use_ = 0;
+  Gradient* free_gradient_ = nullptr;
   Slot* last_parameter_ = nullptr;
   std::optional<std::pmr::unordered_map<const Storage*, Slot*>> parameters_;
   bool is_consumed_ = false;

@@ -52,9 +52,9 @@ Tensor Tape::grad(const Tensor& watched) const {
          watched.shape());
   }
   if (!has_gradients_) fail("grad: no backward pass has finished on this tape");
-  if (!slot->grad.has_data()) return zeros(watched.shape(), options_of(watched));
+  if (slot->grad == nullptr) return zeros(watched.shape(), options_of(watched));
   // One that was passed on from elsewhere may be another tensor's gradient too.
-  return slot->owns_grad ? slot->grad : slot->grad.clone();
+  return slot->grad->is_owned ? slot->grad->tensor : slot->grad->tensor.clone();
 }
 
 PauseRecording::PauseRecording() : paused_(std::exchange(thread_state.recording, nullptr)) {}

@@ -12,7 +12,8 @@ Device::Device(std::string_view name) : backend_{} {
     const auto [stop, error] = std::from_chars(name.data() + backend.size() + 1, end, index_);
     valid = valid && error == std::errc() && stop == end && index_ >= 0;
   }
-  if (!valid) fail("'{}' is not a device: expected BACKEND or BACKEND:INDEX", name);
+  if (!valid)
+    fail("'{}' is not a device: expected NAME or NAME:INDEX, with at most 11 letters", name);
   backend.copy(backend_.data(), backend.size());
 }
 

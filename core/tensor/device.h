@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "spool/core/error.h"
 
@@ -23,12 +24,12 @@ class Device {
   bool is_host() const { return *this == Device(); }
 
   friend bool operator==(const Device& a, const Device& b) {
-    return a.index_ == b.index_ &&
-           std::memcmp(a.backend_.data(), b.backend_.data(), a.backend_.size()) == 0;
+    static_assert(std::has_unique_object_representations_v<Device>);
+    return std::memcmp(&a, &b, sizeof a) == 0;
   }
 
  private:
-  std::array<char, 16> backend_ = {'c', 'p', 'u'};
+  std::array<char, 12> backend_ = {'c', 'p', 'u'};
   int index_ = 0;
 };
 

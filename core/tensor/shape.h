@@ -60,8 +60,8 @@ class Shape {
   }
 
  private:
-  std::array<std::int64_t, max_rank> sizes_{};
   int rank_ = 0;
+  std::array<std::int64_t, max_rank> sizes_{};
 };
 
 /// Steps between neighbours along each axis, in elements.

@@ -19,14 +19,14 @@ class Allocator;
 struct ParameterState;
 
 /// The memory behind a tensor and its views. The allocator caches these whole.
-struct Storage {
+struct alignas(64) Storage {
   std::atomic<std::int64_t> owners{0};
   std::uint64_t version = 0;       // advances with every write
   Allocator* allocator = nullptr;  // null if the memory is borrowed from the caller
   Storage* next_free = nullptr;
   int size_class = 0;
-  Device device;
   Block block{nullptr, nullptr};
+  Device device;
   std::shared_ptr<ParameterState> parameter;
 };
 

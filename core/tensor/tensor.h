@@ -21,17 +21,23 @@ struct Origin {
 };
 
 struct TensorFields {
+  TensorFields() = default;
+  TensorFields(const Shape& sizes, const Strides& steps, DType type, bool is_defined)
+      : dtype(type), defined(is_defined), shape(sizes), strides(steps) {}
+
   StorageRef storage;
   std::int64_t offset = 0;  // in bytes
-  Shape shape;
-  Strides strides;
   Origin origin;
   DType dtype = DType::f32;
   bool defined = false;
   bool is_parameter = false;
+  Shape shape;
+  Strides strides;
 };
 
 TensorFields& fields(Tensor& tensor);
+/// A tensor of the same layout, without data.
+Tensor without_data(const Tensor& tensor);
 const TensorFields& fields(const Tensor& tensor);
 
 }  // namespace detail
@@ -101,8 +107,12 @@ class Tensor {
   Tensor to(const Device& device) const;
 
  private:
+  friend Tensor detail::without_data(const Tensor& tensor);
   friend detail::TensorFields& detail::fields(Tensor& tensor);
   friend const detail::TensorFields& detail::fields(const Tensor& tensor);
+
+  Tensor(const Shape& shape, const Strides& strides, DType dtype, bool defined)
+      : fields_(shape, strides, dtype, defined) {}
 
   const detail::Storage& storage() const {
     if (!has_data()) refuse_without_data();
@@ -122,6 +132,10 @@ namespace detail {
 inline TensorFields& fields(Tensor& tensor) { return tensor.fields_; }
 inline const TensorFields& fields(const Tensor& tensor) { return tensor.fields_; }
 
+inline Tensor without_data(const Tensor& tensor) {
+  return {tensor.shape(), tensor.strides(), tensor.dtype(), tensor.defined()};
+}
+
 /// Makes `tensor` a tensor of this layout, without touching its storage.
 inline void describe(Tensor& tensor, const Shape& shape, const Strides& strides, DType dtype) {
   TensorFields& self = fields(tensor);
@@ -134,17 +148,16 @@ inline void describe(Tensor& tensor, const Shape& shape, const Strides& strides,
 /// Whether the elements fill a range of memory, in any order of the axes.
 bool is_dense(const Tensor& tensor);
 
-/// Whether the elements may be overwritten without anyone else seeing it.
-inline bool is_reusable(const Tensor& tensor) {
-  const TensorFields& self = fields(tensor);
-  return self.storage && self.storage.is_sole() && self.storage->allocator != nullptr &&
-         !self.storage->parameter && is_dense(tensor);
+/// Whether the storage may be overwritten without anyone else seeing it.
+inline bool is_unshared(const Tensor& tensor) {
+  const StorageRef& storage = fields(tensor).storage;
+  return storage && storage.is_sole() && storage->allocator != nullptr && !storage->parameter;
 }
 
 /// Whether the memory of `spare` may be reused for a tensor laid out as `wanted`.
 inline bool can_stand_for(const Tensor& spare, const Tensor& wanted) {
-  return spare.dtype() == wanted.dtype() && spare.shape() == wanted.shape() &&
-         spare.strides() == wanted.strides() && is_reusable(spare);
+  return is_unshared(spare) && spare.dtype() == wanted.dtype() && spare.shape() == wanted.shape() &&
+         spare.strides() == wanted.strides() && is_dense(spare);
 }
 
 }  // namespace detail

@@ -303,6 +303,7 @@ class Compiler {
 
   void add_step(Step step, const KernelRequest& request, Level runs_at) {
     step.kernel = signature_.kernels().find(request);
+    step.moves = request.action == Action::load || request.action == Action::store;
     steps_at(runs_at).push_back(step);
     if (runs_at == per_element) plan_->cost += cost_of(request.op);
   }

@@ -11,92 +11,73 @@ namespace {
 /// An output this large would push everything else out of the caches and be gone before its use.
 constexpr std::int64_t streamed_bytes = std::int64_t{24} << 20;
 
-/// Where each cursor starts, and what the plan has to know about it.
-class Binding {
- public:
-  Binding(const FormulaCall& call, const Layout& layout) {
-    int cursor = 0;
-    for (const Operand& input : call.inputs) {
-      if (input.tensor() != nullptr) {
-        bind(cursor, *input.tensor(), layout.level_of(cursor), Request::write);
-      } else {
-        bind(cursor, input.number());
-      }
-      ++cursor;
-    }
-    int written = 0;
-    bool aliased = false;
-    for (const Destination& output : call.outputs) {
-      addresses_[cursor] = nullptr;
-      if (!output.is_skipped()) {
-        bind(cursor, output.tensor(), std::max(layout.level_of(cursor), per_row), output.request());
-        const bool is_new =
-            std::count(addresses_.begin(), addresses_.begin() + cursor, addresses_[cursor]) == 0;
-        if (is_new && output.tensor().count() * size_of(output.tensor().dtype()) >= streamed_bytes)
-          signature.set(Signature::streaming);
-        aliased = aliased || !is_new;
-        ++written;
-      }
-      ++cursor;
-    }
-    if (aliased && written > 1) signature.set(Signature::aliased);
-    signature.set(cursor, DType::i64, layout.level_of(cursor), Request::write);
-    addresses_[cursor] = addresses_[cursor + 1] = nullptr;
-  }
-
-  std::span<void* const> addresses() const { return addresses_; }
-
+Signature signature_of(const FormulaCall& call, const Layout& layout, const Cursors& starts) {
   Signature signature;
-
- private:
-  void bind(int cursor, const Tensor& tensor, Level level, Request request) {
-    addresses_[cursor] = tensor.has_data() ? tensor.address() : nullptr;
-    signature.set(cursor, tensor.dtype(), level, tensor.has_data() ? request : Request::skip);
+  const auto add_tensor = [&](int cursor, const Tensor& tensor, Level least, Request request) {
+    signature.set(cursor, tensor.dtype(), std::max(layout.level_of(cursor), least),
+                  tensor.has_data() ? request : Request::skip);
     if (tensor.dtype() == DType::f64) signature.set(Signature::doubles);
-  }
-
-  void bind(int cursor, const Scalar& number) {
-    if (number.is_integer()) {
-      addresses_[cursor] = &(integers_[cursor] = number.integer());
+  };
+  int cursor = 0;
+  for (const Operand& input : call.inputs) {
+    if (input.tensor() != nullptr) {
+      add_tensor(cursor, *input.tensor(), uniform, Request::write);
     } else {
-      addresses_[cursor] = &(reals_[cursor] = number.real());
+      signature.set(cursor, dtype_of(input.number()), uniform, Request::write);
     }
-    signature.set(cursor, number.is_integer() ? DType::i64 : DType::f64, uniform, Request::write);
+    ++cursor;
   }
-
-  std::array<void*, max_cursors> addresses_;
-  std::array<std::int64_t, max_operands> integers_;
-  std::array<double, max_operands> reals_;
-};
-
-void report(const Formula& formula, std::span<const Scratch> scratch) {
-  const Failure* first = nullptr;
-  for (const Scratch& part : scratch) {
-    const Failure& failure = part.frame.failure;
-    if (failure.row >= 0 && (first == nullptr || failure.row < first->row)) first = &failure;
+  for (const Destination& output : call.outputs) {
+    if (!output.is_skipped()) {
+      add_tensor(cursor, output.tensor(), per_row, output.request());
+      const bool is_large =
+          output.tensor().count() * size_of(output.tensor().dtype()) >= streamed_bytes;
+      if (is_large && !overwrites_operand(call, starts)) signature.set(Signature::streaming);
+    }
+    ++cursor;
   }
-  if (first == nullptr) return;
-  std::string message = formula.program().messages[first->message];
+  signature.set(cursor, DType::i64, layout.level_of(cursor), Request::write);
+  if (outputs_alias(call, starts)) signature.set(Signature::aliased);
+  return signature;
+}
+
+[[noreturn]] void report(const Formula& formula, const Failure& failure) {
+  std::string message = formula.program().messages[failure.message];
   if (const std::size_t place = message.find("{}"); place != std::string::npos) {
-    const Scalar& shown = first->shown;
+    const Scalar& shown = failure.shown;
     message.replace(
         place, 2,
         shown.is_integer() ? std::to_string(shown.integer()) : fmt::format("{:.7g}", shown.real()));
   }
-  fail("{} ({} {})", message, formula.has_rows() ? "row" : "element", first->row);
+  fail("{} ({} {})", message, formula.has_rows() ? "row" : "element", failure.row);
 }
 
 }  // namespace
 
 void Evaluator::run(const FormulaCall& call, int threads) {
+  Memo* memo = memos_.find(call);
+  if (memo == nullptr || !scratch_[0].holds(memo->frame())) return run_afresh(call, threads);
+  if (const Failure& failure = memo->run(); failure.row >= 0) report(call.formula, failure);
+}
+
+[[gnu::noinline]] void Evaluator::run_afresh(const FormulaCall& call, int threads) {
   const Layout layout(call);
   const std::int64_t rows = layout.across.count();
   if (rows == 0) return;
-  Binding binding(call, layout);
-  Signature& signature = binding.signature;
+  Cursors starts{};
+  std::array<Number, max_operands> numbers;
+  for (std::size_t n = 0; n < call.inputs.size() + call.outputs.size(); ++n) {
+    if (const Tensor* tensor = tensor_at(call, n)) {
+      starts[n].data = tensor->has_data() ? tensor->address() : nullptr;
+    } else if (n < call.inputs.size()) {
+      starts[n].data = numbers[n].hold(call.inputs[n].number());
+    }
+  }
+  Signature signature = signature_of(call, layout, starts);
   const KernelSet& kernels = signature.has(Signature::doubles) ? doubles_ : singles_;
   const Tiling tiling(layout, kernels.lanes, call.formula.has_rows());
   signature.set_kernels(kernels);
+
   if (tiling.chunks > 1 && call.formula.has_rows()) signature.set(Signature::split_rows);
 
   KernelCache& cache = call.formula.kernels();
@@ -109,8 +90,16 @@ void Evaluator::run(const FormulaCall& call, int threads) {
   const std::size_t parts = std::min<std::int64_t>(worth, std::max(tiling.groups, tiling.chunks));
   if (scratch_.size() < parts) scratch_.resize(parts);
   const std::span scratch(scratch_.data(), parts);
-  sweep(plan, layout, tiling, binding.addresses(), scratch, threads);
-  report(call.formula, scratch);
+  sweep(plan, layout, tiling, starts, scratch, threads);
+  if (tiling.groups == 1 && tiling.chunks == 1)
+    memos_.place_for(call).keep(call, plan, scratch[0].frame);
+
+  // Rows count from 0 and "none" is -1, so as unsigned numbers the first failure is the least.
+  const auto row_of = [](const Scratch& part) {
+    return static_cast<std::uint64_t>(part.frame.failure.row);
+  };
+  const Failure& first = std::ranges::min_element(scratch, {}, row_of)->frame.failure;
+  if (first.row >= 0) report(call.formula, first);
 }
 
 }  // namespace spool::detail::cpu

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "spool/backends/cpu/formula/kernels.h"
-#include "spool/core/backend/backend.h"
+#include "spool/backends/cpu/formula/memo.h"
 
 namespace spool::detail::cpu {
 
@@ -12,6 +12,12 @@ struct alignas(64) Scratch {
   struct alignas(64) CacheLine {
     std::array<std::byte, 64> bytes;
   };
+
+  /// Whether a frame from earlier still points into this memory, which moves only to grow.
+  bool holds(const Frame& earlier) const {
+    return static_cast<const void*>(earlier.buffers[0]) == memory.data() &&
+           earlier.registers == registers.data();
+  }
 
   Frame frame{};
   std::array<std::int64_t, max_cursors> group_offsets{};
@@ -26,9 +32,12 @@ class Evaluator {
   void run(const FormulaCall& call, int threads);
 
  private:
+  void run_afresh(const FormulaCall& call, int threads);
+
   const KernelSet& singles_ = kernel_set(DType::f32);
   const KernelSet& doubles_ = kernel_set(DType::f64);
   std::vector<Scratch> scratch_;
+  Memos memos_;
 };
 
 }  // namespace spool::detail::cpu

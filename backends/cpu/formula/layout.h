@@ -1,7 +1,6 @@
 #pragma once
 
-#include "spool/backends/cpu/formula/plan.h"
-#include "spool/core/backend/backend.h"
+#include "spool/backends/cpu/formula/operands.h"
 
 namespace spool::detail::cpu {
 
@@ -36,12 +35,5 @@ struct Layout {
   Nest across;  // from row to row
   bool rows_are_lanes = false;
 };
-
-/// The tensor of input or output `cursor`; null for a number and for a skipped output.
-inline const Tensor* tensor_at(const FormulaCall& call, std::size_t cursor) {
-  if (cursor < call.inputs.size()) return call.inputs[cursor].tensor();
-  const Destination& output = call.outputs[cursor - call.inputs.size()];
-  return output.is_skipped() ? nullptr : &output.tensor();
-}
 
 }  // namespace spool::detail::cpu

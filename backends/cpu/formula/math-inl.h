@@ -111,7 +111,8 @@ struct Math {
   /// exp(y log x) loses as many bits as its exponent has before the point. For f32 it is done in
   /// f64, which has them to spare; f64 itself, and special values, take the standard pow.
   static HWY_INLINE V pow(D d, V x, V y) {
-    if constexpr (is_single) {
+    // Highway's emulated targets saturate where the conversion back should overflow.
+    if constexpr (is_single && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
       const V size = hn::Abs(x);
       const auto is_whole = hn::Eq(hn::Floor(y), y);
       const auto is_plain =
@@ -138,10 +139,7 @@ struct Math {
       const auto logarithms = hn::Log(wide, hn::PromoteTo(wide, hn::LoadU(part, &xs[i])));
       const auto powers =
           Math<Wide>::exp(wide, hn::Mul(logarithms, hn::PromoteTo(wide, hn::LoadU(part, &ys[i]))));
-      // Highway's scalar target saturates where the conversion should overflow.
-      const auto overflows = hn::Ge(powers, hn::Set(wide, 0x1.ffffffp127));
-      hn::StoreU(hn::DemoteTo(part, hn::IfThenElse(overflows, hn::Inf(wide), powers)), part,
-                 &xs[i]);
+      hn::StoreU(hn::DemoteTo(part, powers), part, &xs[i]);
     }
     return hn::LoadU(d, xs.data());
   }

@@ -56,6 +56,7 @@ struct Step {
   std::array<int, 4> arguments = {-1, -1, -1, -1};
   int buffer = -1;
   int cursor = -1;  // of a load or a store; else of an output that the result may go straight into
+  bool moves = false;  // it is a load or a store
   int message = 0;
   Scalar constant{};
 };

@@ -47,7 +47,7 @@ struct Job {
   const Plan& plan;
   const Layout& layout;
   const Tiling& tiling;
-  std::span<void* const> addresses;
+  const Cursors& starts;
 };
 
 /// One thread's walk over tiles. All of its state is in the scratch.
@@ -68,7 +68,8 @@ class Walker {
       // An operand that is the same throughout a row is read as one line, a lane for each row.
       const bool lanes_go_across =
           layout.rows_are_lanes || job_.plan.cursor_levels[n] != per_element;
-      frame_.cursors[n] = {job_.addresses[n], 0, lanes_go_across ? along : across,
+
+      frame_.cursors[n] = {job_.starts[n].data, 0, lanes_go_across ? along : across,
                            lanes_go_across ? across : along};
     }
     run(job_.plan.setup);
@@ -215,9 +216,9 @@ Tiling::Tiling(const Layout& layout, std::int64_t lanes, bool has_rows) {
   chunks = piece_count(layout.along, length);
 }
 
-void sweep(const Plan& plan, const Layout& layout, const Tiling& tiling,
-           std::span<void* const> addresses, std::span<Scratch> scratch, int threads) {
-  const Job job{plan, layout, tiling, addresses};
+void sweep(const Plan& plan, const Layout& layout, const Tiling& tiling, const Cursors& starts,
+           std::span<Scratch> scratch, int threads) {
+  const Job job{plan, layout, tiling, starts};
   const int parts = static_cast<int>(scratch.size());
   const bool shares_evenly = tiling.groups % parts == 0 || tiling.groups >= 4 * std::int64_t{parts};
   if (!shares_evenly && tiling.chunks >= parts) {

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "spool/backends/cpu/formula/plan.h"
+#include "spool/core/backend/backend.h"
+
+namespace spool::detail::cpu {
+
+/// The tensor of input or output `cursor`; null for a number and for a skipped output.
+inline const Tensor* tensor_at(const FormulaCall& call, std::size_t cursor) {
+  if (cursor < call.inputs.size()) return call.inputs[cursor].tensor();
+  const Destination& output = call.outputs[cursor - call.inputs.size()];
+  return output.is_skipped() ? nullptr : &output.tensor();
+}
+
+inline DType dtype_of(const Scalar& number) {
+  return number.is_integer() ? DType::i64 : DType::f64;
+}
+
+/// Memory for a cursor to read a number from.
+class Number {
+ public:
+  void* hold(const Scalar& number) {
+    if (number.is_integer()) return &(integer_ = number.integer());
+    return &(real_ = number.real());
+  }
+
+ private:
+  std::int64_t integer_ = 0;
+  double real_ = 0;
+};
+
+using Cursors = std::array<Cursor, max_cursors>;
+
+/// Whether any output is also an earlier operand.
+inline bool overwrites_operand(const FormulaCall& call, const Cursors& cursors) {
+  for (std::size_t n = call.inputs.size(); n < call.inputs.size() + call.outputs.size(); ++n) {
+    for (std::size_t earlier = 0; earlier < n && cursors[n].data != nullptr; ++earlier) {
+      if (cursors[earlier].data == cursors[n].data) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether that constrains the plan. A lone output is stored after all is read in any case.
+inline bool outputs_alias(const FormulaCall& call, const Cursors& cursors) {
+  return call.outputs.size() > 1 && overwrites_operand(call, cursors);
+}
+
+}  // namespace spool::detail::cpu
