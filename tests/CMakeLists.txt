@@ -1,0 +1,48 @@
+find_package(doctest 2.4 REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(spool-tests ${sources})
+target_include_directories(spool-tests PRIVATE .)
+target_link_libraries(spool-tests PRIVATE spool::spool doctest::doctest hwy::hwy ZLIB::ZLIB OpenMP::OpenMP_CXX)
+target_compile_definitions(spool-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS ${highway_targets})
+# Optimizing the tests takes far longer than it saves.
+target_compile_options(spool-tests PRIVATE -O0)
+
+foreach(folder core layers backends)
+  compile_together(spool-tests ${folder} ${folder})
+  add_test(NAME ${folder} COMMAND spool-tests --source-file=*/tests/${folder}/*)
+endforeach()
+
+set(python ${Python3_EXECUTABLE} -B)
+add_test(NAME golden WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/golden
+  COMMAND ${python} check.py $<TARGET_FILE:spool_program> data)
+file(GLOB scripts CONFIGURE_DEPENDS apps/test_*.py)
+foreach(script ${scripts})
+  cmake_path(GET script STEM name)
+  string(REPLACE test_ apps/ name ${name})
+  add_test(NAME ${name} COMMAND ${python} ${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT SPOOL_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()
+
+# The C++ on each of these pages, block after block, is one program.
+foreach(page README.md docs/guide.md docs/writing-a-layer.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
+  file(READ ${PROJECT_SOURCE_DIR}/${page} text)
+  set(code "")
+  while(text MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND code "${CMAKE_MATCH_1}")
+    set(text "${CMAKE_MATCH_2}")
+  endwhile()
+  cmake_path(GET page STEM name)
+  file(GENERATE OUTPUT ${name}.cpp CONTENT "${code}")
+  add_executable(page-${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(page-${name} PRIVATE spool::spool)
+  target_compile_options(page-${name} PRIVATE -O0)
+  set_target_properties(page-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${page} COMMAND page-${name})
+endforeach()
+
+# Idle OpenMP workers spin, which starves the other tests on a small machine.
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive)

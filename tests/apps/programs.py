@@ -1,0 +1,74 @@
+"""Runs the built programs as a user would."""
+
+import json
+import math
+import os
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+BIN = Path(os.environ["SPOOL_BIN"])
+ROOT = Path(__file__).parents[2]
+CODES = {"F32": "f", "I64": "q", "I8": "b"}
+
+
+def write_tensors(path, tensors):
+    """`tensors` maps each name to (dtype, shape, values)."""
+    header, data = {}, b""
+    for name, (dtype, shape, values) in tensors.items():
+        chunk = struct.pack(f"<{len(values)}{CODES[dtype]}", *values)
+        header[name] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [len(data), len(data) + len(chunk)],
+        }
+        data += chunk
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    return path
+
+
+def read_values(path):
+    raw = path.read_bytes()
+    start = 8 + int.from_bytes(raw[:8], "little")
+    return {
+        name: list(
+            struct.unpack_from(
+                f"<{math.prod(entry['shape'])}{CODES[entry['dtype']]}",
+                raw,
+                start + entry["data_offsets"][0],
+            )
+        )
+        for name, entry in json.loads(raw[8:start]).items()
+    }
+
+
+class ProgramTest(unittest.TestCase):
+    program = ""
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def start(self, *arguments):
+        return subprocess.run(
+            [BIN / self.program, *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+
+    def output(self, *arguments):
+        result = self.start(*arguments)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        return result.stdout
+
+    def assert_refused(self, status, words, *arguments):
+        result = self.start(*arguments)
+        self.assertEqual(result.returncode, status, result.stderr)
+        self.assertIn(words, result.stderr)
+        self.assertEqual(result.stderr.count("\n"), 1, result.stderr)

@@ -1,0 +1,135 @@
+// The kernels that are not formulas.
+
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "checks.h"
+
+TEST_CASE("Philox gives the published words") {
+  on_every_target([] {
+    Runtime& runtime = Runtime::current();
+    const Tensor words = empty({67}, {DType::i32});
+    runtime.backend().random(runtime.random().state(), words);
+    const Tensor first = cast(slice(words, {.end = 4}), DType::i64);
+    CHECK_VALUES(where(first < 0, first + (1LL << 32), first),
+                 {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
+    CHECK_VALUES(runtime.random().state(), {0, 17});
+    seed(0);
+    CHECK_VALUES(uniform({1}), {0x6627e8 * 0x1p-24});
+  });
+}
+
+TEST_CASE("the FFT is the discrete Fourier transform at any length") {
+  std::vector<std::int64_t> sizes = {97, 128, 194, 250, 360, 1009, 1024};
+  for (int size = 1; size <= 50; ++size) sizes.push_back(size);
+  for (const std::int64_t size : sizes) {
+    INFO("length ", size);
+    const Numbers signal = numbers(normal({size}));
+    const std::int64_t bins = size / 2 + 1;
+    Numbers want(2 * bins);
+    for (std::int64_t k = 0; k < bins; ++k) {
+      for (std::int64_t n = 0; n < size; ++n) {
+        const double angle =
+            -2 * std::numbers::pi * static_cast<double>(k * n % size) / static_cast<double>(size);
+        want[k] += signal[n] * std::cos(angle);
+        want[bins + k] += signal[n] * std::sin(angle);
+      }
+    }
+    on_every_target([&] {
+      for (const auto& [dtype, tolerance] : {std::pair{DType::f32, 3e-6}, {DType::f64, 1e-13}}) {
+        const Tensor x = tensor_of(signal, {size}, dtype);
+        const Tensor spectrum = empty({2, bins}, {dtype});
+        Runtime::current().backend().fft(x, spectrum);
+        CHECK_CLOSE(spectrum, tolerance, want);
+        Runtime::current().backend().inverse_fft(spectrum, {x, Request::add});
+        CHECK_CLOSE(x / 2, tolerance, signal);
+      }
+    });
+  }
+}
+
+TEST_CASE("a long prime convolution is fast enough to test") {
+  constexpr std::int64_t prime = 100'003;
+  const Tensor x = normal({prime});
+  const Tensor one_step = cast(arange(prime) == 1, DType::f32);
+  CHECK_CLOSE(circular_convolution(x, one_step), 1e-5,
+              numbers(concat({slice(x, {.start = -1}), slice(x, {.end = -1})})));
+}
+
+TEST_CASE("convolution and pooling agree with their default forms") {
+  Runtime runtime({.threads = 2});
+  const RuntimeScope scope(runtime);
+  Backend& cpu = runtime.backend();
+  std::mt19937 choose(1);
+  const auto from = [&](int least, int most) {
+    return static_cast<std::int64_t>(least + choose() % (most - least + 1));
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    INFO("trial ", trial);
+    Window window{{from(1, 3), from(1, 3)},
+                  {from(1, 3), from(1, 2)},
+                  {from(0, 3), from(0, 2)},
+                  {from(1, 2), from(1, 2)}};
+    const Convolution convolution{window, from(1, 2)};
+    const Tensor x = normal({from(1, 3), convolution.groups * from(1, 20), from(5, 9), from(5, 9)});
+    const Tensor weight = normal({convolution.groups * from(1, 20), x.size(1) / convolution.groups,
+                                  window.kernel[0], window.kernel[1]});
+    const Tensor bias = normal({weight.size(0)});
+    const auto result_for = [&](std::int64_t channels) {
+      return normal(
+          {x.size(0), channels, window.places(0, x.size(2)), window.places(1, x.size(3))});
+    };
+    const Request request = trial % 2 == 0 ? Request::write : Request::add;
+    using Fill = std::function<void(Destination)>;
+    const auto compare = [&](const Tensor& start, const Fill& fast, const Fill& plain) {
+      const Tensor got = start.clone();
+      const Tensor want = start.clone();
+      fast({got, request});
+      plain({want, request});
+      CHECK_CLOSE(got, 1e-5, numbers(want));
+    };
+
+    const Tensor dy = result_for(weight.size(0));
+    compare(
+        dy, [&](Destination y) { cpu.convolve(x, weight, bias, convolution, y.tensor()); },
+        [&](Destination y) { cpu.Backend::convolve(x, weight, bias, convolution, y.tensor()); });
+    compare(
+        x, [&](Destination dx) { cpu.convolve_input_grad(dy, weight, convolution, dx); },
+        [&](Destination dx) { cpu.Backend::convolve_input_grad(dy, weight, convolution, dx); });
+    compare(
+        weight, [&](Destination dw) { cpu.convolve_weight_grad(dy, x, convolution, dw); },
+        [&](Destination dw) { cpu.Backend::convolve_weight_grad(dy, x, convolution, dw); });
+
+    window = {window.kernel, window.stride, {window.kernel[0] / 2, 0}};
+    const Tensor pooled = result_for(x.size(1));
+    const Tensor choice = cpu.empty(pooled.shape(), channels_last(pooled.shape()), DType::i32);
+    const Tensor plain_choice = choice.clone();
+    compare(
+        pooled, [&](Destination y) { cpu.max_pool(x, window, y.tensor(), choice); },
+        [&](Destination y) { cpu.Backend::max_pool(x, window, y.tensor(), plain_choice); });
+    CHECK_VALUES(choice, numbers(plain_choice));
+    compare(
+        x, [&](Destination dx) { cpu.max_pool_grad(pooled, choice, window, dx); },
+        [&](Destination dx) { cpu.Backend::max_pool_grad(pooled, choice, window, dx); });
+  }
+}
+
+TEST_CASE("compact_bilinear by pairs takes a large batch in pieces") {
+  const CompactBilinear pool(400, 400, 4096);
+  const Tensor x = normal({15, 8, 400});
+  const auto by_spectra = [&](const Tensor& features) {
+    return sum(circular_convolution(count_sketch(features, pool.h0, pool.s0, {4096}),
+                                    count_sketch(features, pool.h1, pool.s1, {4096})),
+               {.axis = 1});
+  };
+  const Tensor weights = normal({15, 4096});
+  CHECK_CLOSE(pool(x, x), 1e-5, numbers(by_spectra(x)));
+  CHECK_EQ(
+      difference(
+          gradient_of([&](const Tensor& features) { return pool(features, features) * weights; },
+                      x),
+          gradient_of([&](const Tensor& features) { return by_spectra(features) * weights; }, x),
+          1e-5),
+      "");
+}
