@@ -4,7 +4,7 @@
 
 namespace spool {
 
-/// What a loss does with its terms. The mean of none is 0.
+/// What a loss does with its terms.
 enum class Reduction : std::uint8_t { none, mean, sum };
 
 struct CrossEntropyOptions {

@@ -103,8 +103,9 @@ void save(const Path& path, const TensorMap& tensors, const Metadata& metadata) 
   // Widest first, so that every tensor is aligned for readers that map the file.
   std::vector<const TensorMap::value_type*> order;
   for (const auto& named : tensors) order.push_back(&named);
-  std::ranges::stable_sort(order, std::greater(),
-                           [](const auto* named) { return size_of(named->second.dtype()); });
+  std::ranges::sort(order, {}, [](const auto* named) {
+    return std::pair(-size_of(named->second.dtype()), std::string_view(named->first));
+  });
   const std::string header = detail::print_header(order, metadata);
   const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{header.size()});
 

@@ -28,8 +28,10 @@ class TensorFile {
   TensorFile(const TensorFile&) = delete;
   TensorFile& operator=(const TensorFile&) = delete;
 
-  const std::map<std::string, Entry>& entries() const { return entries_; }
-  const Metadata& metadata() const { return metadata_; }
+  const std::map<std::string, Entry>& entries() const& { return entries_; }
+  const Metadata& metadata() const& { return metadata_; }
+  std::map<std::string, Entry> entries() const&& { return entries_; }
+  Metadata metadata() const&& { return metadata_; }
   bool contains(const std::string& name) const { return entries_.contains(name); }
 
   /// Onto the current runtime's device.

@@ -62,6 +62,7 @@ Metadata parse_metadata(const json& object) {
 
 void check_coverage(const Header& header, std::int64_t data_bytes) {
   std::vector<std::tuple<std::int64_t, std::int64_t, std::string_view>> ranges;
+  ranges.reserve(header.entries.size());
   for (const auto& [name, entry] : header.entries)
     ranges.emplace_back(entry.offset, entry.bytes, name);
   std::ranges::sort(ranges);

@@ -66,10 +66,11 @@ class Formula {
 
   template <class Function, std::size_t... N>
   Formula(const Function& function, std::index_sequence<N...> /*indices*/)
-      : Formula(trace(sizeof...(N), &function, [](const void* erased, const Values& inputs) {
-          static_cast<void>(inputs);
-          return Values{(*static_cast<const Function*>(erased))(inputs[N]...)};
-        })) {}
+      : Formula(trace(sizeof...(N), static_cast<const void*>(&function),
+                      [](const void* erased, const Values& inputs) {
+                        static_cast<void>(inputs);
+                        return Values{(*static_cast<const Function*>(erased))(inputs[N]...)};
+                      })) {}
   explicit Formula(ir::Program&& program);
   static ir::Program trace(int input_count, const void* function, Body body);
 

@@ -14,19 +14,31 @@ Backward::Backward(detail::Node& node, Runtime& runtime)
 int Backward::input_count() const { return static_cast<int>(node_.inputs.size()); }
 int Backward::output_count() const { return static_cast<int>(node_.outputs.size()); }
 
-const Tensor& Backward::input(int n) const { return node_.inputs[n].slot->value; }
-const Tensor& Backward::output(int n) const { return node_.outputs[n].slot->value; }
-
-const Tensor& Backward::stashed(int n) const {
-  if (n >= std::ssize(node_.stashed))
-    fail("backward reads stash {}, which forward did not make", n);
-  return node_.stashed[n].slot->value;
+const Tensor& Backward::input(int n) const { return detail::at_port(node_.inputs, n).slot->value; }
+const Tensor& Backward::output(int n) const {
+  return detail::at_port(node_.outputs, n).slot->value;
 }
 
-bool Backward::has_output_grad(int n) const { return node_.outputs[n].slot->grad != nullptr; }
+const Tensor& Backward::stashed(int n) const {
+  return detail::at_port(node_.stashed, n).slot->value;
+}
+
+const Tensor& Backward::unrounded_output(const Formula& value, List<Operand> inputs,
+                                         const RunOptions& options) {
+  const Tensor& y = output();
+  if (!is_half(y.dtype())) return y;
+  unrounded_ = std::make_unique<Tensor>(
+      backend().empty(y.shape(), dense_strides(y.shape(), y.strides()), DType::f32));
+  run(value, inputs, {*unrounded_}, options);
+  return *unrounded_;
+}
+
+bool Backward::has_output_grad(int n) const {
+  return detail::at_port(node_.outputs, n).slot->grad != nullptr;
+}
 
 const Tensor& Backward::output_grad(int n) {
-  Slot& slot = *node_.outputs[n].slot;
+  Slot& slot = *detail::at_port(node_.outputs, n).slot;
   if (slot.grad == nullptr) {
     const Tensor zero = backend().empty({}, slot.value.dtype());
     copy(0, zero);
@@ -35,10 +47,10 @@ const Tensor& Backward::output_grad(int n) {
   return slot.grad->tensor;
 }
 
-bool Backward::wants(int n) const { return node_.inputs[n].wants_grad; }
+bool Backward::wants(int n) const { return detail::at_port(node_.inputs, n).wants_grad; }
 
 Destination Backward::input_grad(int n) {
-  Slot& slot = *node_.inputs[n].slot;
+  Slot& slot = *detail::at_port(node_.inputs, n).slot;
   if (!wants(n)) return {slot.value, Request::skip};
   const Slot& result = *node_.outputs[0].slot;
   if (slot.grad == nullptr && info().inputs[n].is_in_place && result.grad != nullptr &&
@@ -51,7 +63,7 @@ Destination Backward::input_grad(int n) {
 }
 
 Destination Backward::partial_input_grad(int n) {
-  Slot& slot = *node_.inputs[n].slot;
+  Slot& slot = *detail::at_port(node_.inputs, n).slot;
   if (!wants(n)) return {slot.value, Request::skip};
   const Destination whole = node_.recording.destination(backend(), slot);
   if (whole.request() == Request::write) copy(0, whole);
@@ -61,7 +73,7 @@ Destination Backward::partial_input_grad(int n) {
 void Backward::pass(int n, const Tensor& gradient) {
   if (!wants(n)) return;
   refuse_workspace(gradient);
-  node_.recording.receive(backend(), *node_.inputs[n].slot, gradient);
+  node_.recording.receive(backend(), *detail::at_port(node_.inputs, n).slot, gradient);
 }
 
 }  // namespace spool

@@ -21,6 +21,11 @@ class Backward : public Context {
   const Tensor& output(int n = 0) const;
   const Tensor& stashed(int n = 0) const;
 
+  /// The first output. A half type rounds it too coarsely for a gradient such as 1 - y^2, so then
+  /// it is computed again in f32, by this formula.
+  const Tensor& unrounded_output(const Formula& value, List<Operand> inputs,
+                                 const RunOptions& options = {});
+
   /// Zeros if no gradient reached output `n`.
   const Tensor& output_grad(int n = 0);
   bool has_output_grad(int n) const;
@@ -41,6 +46,7 @@ class Backward : public Context {
 
  private:
   detail::Node& node_;
+  std::unique_ptr<Tensor> unrounded_;
 };
 
 }  // namespace spool

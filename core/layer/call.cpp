@@ -39,11 +39,12 @@ class LayerCall {
   }
 
   void run(std::span<Tensor> outputs) const {
-    if (thread_state.solver != nullptr) return thread_state.solver->add(layer_, inputs_, outputs);
+    if (ShapeSolver* solver = innermost(thread_state.solver))
+      return solver->add(layer_, inputs_, outputs);
     infer_outputs(layer_, inputs_, outputs);
 
     Runtime& runtime = find_runtime();
-    Recording* recording = thread_state.recording;
+    Recording* recording = innermost(thread_state.recording);
     Forward forward(info_, runtime, current_mode(), inputs_, outputs);
     if (recording != nullptr) forward.node_ = recording->begin_node(layer_, inputs_, outputs);
     const PauseRecording pause;  // a layer that calls others is still one node
@@ -62,7 +63,7 @@ class LayerCall {
 
  private:
   void compute(Runtime& runtime, Forward& forward, std::span<Tensor> outputs) const {
-    HeldOutputs* held = thread_state.held;
+    HeldOutputs* held = innermost(thread_state.held);
     if (held != nullptr) forward.holding_ = restore_held(*held, forward, outputs);
     timed(runtime, info_, &LayerTiming::forward, [&] { layer_.forward(forward); });
     for (int n = 0; n < std::ssize(outputs); ++n) {

@@ -38,7 +38,7 @@ class ShortList {
     if (size_ == max_operands) fail("a formula has at most {} operands", max_operands);
     std::construct_at(&items_[size_++], item);
   }
-  std::span<const T> items() const { return {items_, size_}; }
+  std::span<T> items() { return {items_, size_}; }
 
  private:
   union {
@@ -91,7 +91,7 @@ void keep_elementwise(Keep& keep, const Formula& gradient, int input_count) {
   }
   for (int wanted = 0; wanted < input_count; ++wanted) {
     if (!keep.wants(wanted)) continue;
-    if (gradient.uses(wanted, y_operand)) keep.output();
+    if (gradient.uses(wanted, y_operand)) keep.unrounded_output();
     for (int n = 0; n < input_count; ++n) {
       if (gradient.uses(wanted, first_input_operand + n)) keep.input(n);
     }
@@ -105,16 +105,19 @@ void forward_elementwise(Forward& c, const Formula& value, std::span<const Scala
   c.run(value, operands.items(), {c.output()});
 }
 
-void backward_elementwise(Backward& c, const Formula& gradient, std::span<const Scalar> numbers) {
+void backward_elementwise(Backward& c, const Formula& value, const Formula& gradient,
+                          std::span<const Scalar> numbers) {
   const Tensor& dy = c.output_grad();
   const int count = c.input_count();
   unsigned left = 0;
+  bool uses_y = false;
   for (int n = 0; n < count; ++n) {
     if (!c.wants(n)) continue;
     if (is_passed_on(gradient, n) && c.input(n).shape() == dy.shape()) {
       c.pass(n, dy);
     } else {
       left |= 1U << n;
+      uses_y = uses_y || gradient.uses(n, y_operand);
     }
   }
   if (left == 0) return;
@@ -122,12 +125,15 @@ void backward_elementwise(Backward& c, const Formula& gradient, std::span<const 
   ShortList<Operand> operands;
   ShortList<Destination> gradients;
   operands.push_back(dy);
-  operands.push_back(c.output());
+  operands.push_back(0);
   for (int n = 0; n < count; ++n) {
     operands.push_back(c.input(n));
     gradients.push_back((left >> n & 1U) != 0 ? c.input_grad(n) : Destination());
   }
   for (const Scalar& number : numbers) operands.push_back(number);
+  if (uses_y)
+    operands.items()[y_operand] =
+        c.unrounded_output(value, operands.items().subspan(first_input_operand));
   c.run(gradient, operands.items(), gradients.items());
 }
 

@@ -17,7 +17,8 @@ void infer_elementwise(Inference& c, ResultType type);
 void solve_elementwise(Solving& c, ResultType type);
 void keep_elementwise(Keep& keep, const Formula& gradient, int input_count);
 void forward_elementwise(Forward& c, const Formula& value, std::span<const Scalar> numbers);
-void backward_elementwise(Backward& c, const Formula& gradient, std::span<const Scalar> numbers);
+void backward_elementwise(Backward& c, const Formula& value, const Formula& gradient,
+                          std::span<const Scalar> numbers);
 
 }  // namespace detail
 
@@ -38,8 +39,7 @@ struct Elementwise {
   void solve(Solving& c) const { detail::solve_elementwise(c, Type); }
 
   void forward(Forward& c) const {
-    static const Formula value = &Derived::value;
-    detail::forward_elementwise(c, value, derived().numbers());
+    detail::forward_elementwise(c, value_formula(), derived().numbers());
   }
 
   void keep(Keep& keep) const
@@ -51,13 +51,17 @@ struct Elementwise {
   void backward(Backward& c) const
     requires(Type != ResultType::boolean)
   {
-    detail::backward_elementwise(c, gradient_formula(), derived().numbers());
+    detail::backward_elementwise(c, value_formula(), gradient_formula(), derived().numbers());
   }
 
   std::span<const Scalar> numbers() const { return {}; }
 
  private:
   const Derived& derived() const { return static_cast<const Derived&>(*this); }
+  static const Formula& value_formula() {
+    static const Formula formula = &Derived::value;
+    return formula;
+  }
   static const Formula& gradient_formula() {
     static const Formula formula = &Derived::gradient;
     return formula;

@@ -5,17 +5,22 @@
 
 namespace spool {
 
-bool Keep::wants(int n) const { return node_.inputs[n].wants_grad; }
-void Keep::input(int n) { node_.inputs[n].is_kept = true; }
-void Keep::output(int n) { node_.outputs[n].is_kept = true; }
+bool Keep::wants(int n) const { return detail::at_port(node_.inputs, n).wants_grad; }
+void Keep::input(int n) { detail::at_port(node_.inputs, n).is_kept = true; }
+void Keep::output(int n) { detail::at_port(node_.outputs, n).is_kept = true; }
 
 void Keep::everything() {
   for (detail::Edge& edge : node_.inputs) edge.is_kept = true;
   for (detail::Edge& edge : node_.outputs) edge.is_kept = true;
 }
 
+void Keep::unrounded_output() {
+  if (!is_half(first_output_)) return output();
+  for (detail::Edge& edge : node_.inputs) edge.is_kept = true;
+}
+
 const Tensor& Forward::output(int n) {
-  Tensor& result = outputs_[n];
+  Tensor& result = detail::at_port(outputs_, n);
   if (result.has_data()) return result;
   if (Tensor* input = n == 0 ? find_overwritable(result) : nullptr) {
     detail::fields(result).storage = detail::fields(*input).storage;
@@ -41,7 +46,7 @@ Tensor* Forward::find_overwritable(const Tensor& result) const {
 }
 
 void Forward::set_output(int n, Tensor tensor) {
-  Tensor& result = outputs_[n];
+  Tensor& result = detail::at_port(outputs_, n);
   if (tensor.shape() != result.shape() || tensor.dtype() != result.dtype()) {
     fail("forward gives {}{} for {}, but infer said {}{}", tensor.dtype(), tensor.shape(),
          info().outputs.name_of(n), result.dtype(), result.shape());

@@ -15,30 +15,33 @@ class LayerCall;
 /// lets go of the rest. A layer without `keep` has them all kept.
 class Keep {
  public:
-  explicit Keep(detail::Node& node) : node_(node) {}
+  Keep(detail::Node& node, DType first_output) : node_(node), first_output_(first_output) {}
 
   /// Whether input `n` will need a gradient.
   bool wants(int n) const;
   void input(int n = 0);
   void output(int n = 0);
   void everything();
+  /// What `Backward::unrounded_output` needs.
+  void unrounded_output();
 
  private:
   detail::Node& node_;
+  DType first_output_;
 };
 
 /// What a layer's `forward` works with.
 class Forward : public Context {
  public:
   int input_count() const { return static_cast<int>(inputs_.size()); }
-  const Tensor& input(int n = 0) const { return inputs_[n].tensor(); }
+  const Tensor& input(int n = 0) const { return detail::at_port(inputs_, n).tensor(); }
 
   /// The tensor to fill, as `infer` stated it.
   const Tensor& output(int n = 0);
   /// Instead of that, a tensor that exists already, such as a view of an input.
   void set_output(int n, Tensor tensor);
   /// The shape that `infer` stated, without taking memory for it.
-  const Shape& output_shape(int n = 0) const { return outputs_[n].shape(); }
+  const Shape& output_shape(int n = 0) const { return detail::at_port(outputs_, n).shape(); }
 
   /// Whether `gradcheck` has filled this held output already, so that it is to be read instead.
   bool is_held(int n) const { return holding_ && info().outputs[n].is_held; }

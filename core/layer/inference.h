@@ -31,7 +31,7 @@ class Inference {
       : info_(info), inputs_(inputs), outputs_(outputs) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
-  const Tensor& input(int n = 0) const { return inputs_[n].tensor(); }
+  const Tensor& input(int n = 0) const { return detail::at_port(inputs_, n).tensor(); }
 
   /// Refuses the inputs, constant ones aside, unless they share one floating dtype, and returns it.
   DType floating_dtype() const;

@@ -2,8 +2,11 @@
 
 #include <array>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "spool/core/error.h"
 
 namespace spool {
 
@@ -69,6 +72,18 @@ class Ports {
   std::array<Port, 8> ports_{};
   int size_ = 0;
 };
+
+namespace detail {
+
+/// Input or output `n`, after checking that there is one.
+template <class T>
+T& at_port(std::span<T> tensors, int n) {
+  if (static_cast<std::size_t>(n) >= tensors.size())
+    fail("it asks for tensor {} of {}", n, tensors.size());
+  return tensors[n];
+}
+
+}  // namespace detail
 
 /// What a layer asks of the runtime, which serves nothing else.
 struct Resources {

@@ -27,7 +27,7 @@ void register_layer(const LayerInfo& info, LayerFactory factory);
 }  // namespace detail
 
 /// An object of this type, usually a global, adds its layers to the registry. A layer needs that
-/// only to be found by name.
+/// only to be found by name. Spool's own are all there once `main` has begun.
 template <Layer... Layers>
 struct Registration {
   Registration() {

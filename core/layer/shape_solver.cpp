@@ -147,9 +147,9 @@ class ShapeSolver::Graph {
 };
 
 ShapeSolver::ShapeSolver()
-    : graph_(std::make_unique<Graph>()), outer_(std::exchange(detail::thread_state.solver, this)) {}
+    : graph_(std::make_unique<Graph>()), scope_(detail::thread_state.solver, this) {}
 
-ShapeSolver::~ShapeSolver() { detail::thread_state.solver = outer_; }
+ShapeSolver::~ShapeSolver() = default;
 
 Tensor ShapeSolver::placeholder(const Shape& shape, DType dtype) {
   check_sizes(shape);

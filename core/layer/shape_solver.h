@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "spool/core/layer/inference.h"
+#include "spool/core/runtime/scope.h"
 
 namespace spool {
 
@@ -44,7 +45,7 @@ class ShapeSolver {
   void add(const AnyLayer& layer, std::span<const Argument> inputs, std::span<Tensor> outputs);
 
   std::unique_ptr<Graph> graph_;
-  ShapeSolver* outer_;
+  detail::Scope<ShapeSolver*> scope_;
 };
 
 }  // namespace spool

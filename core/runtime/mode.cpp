@@ -7,10 +7,10 @@ namespace spool {
 using detail::thread_state;
 
 Mode current_mode() {
-  return thread_state.mode.value_or(thread_state.open_tapes > 0 ? Mode::training : Mode::test);
+  if (thread_state.mode != nullptr) return thread_state.mode->value;
+  return thread_state.open_tapes > 0 ? Mode::training : Mode::test;
 }
 
-ModeScope::ModeScope(Mode mode) : outer_(thread_state.mode) { thread_state.mode = mode; }
-ModeScope::~ModeScope() { thread_state.mode = outer_; }
+ModeScope::ModeScope(Mode mode) : scope_(thread_state.mode, mode) {}
 
 }  // namespace spool

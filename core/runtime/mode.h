@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+
+#include "spool/core/runtime/scope.h"
 
 namespace spool {
 
@@ -14,12 +15,9 @@ Mode current_mode();
 class ModeScope {
  public:
   [[nodiscard]] explicit ModeScope(Mode mode);
-  ~ModeScope();
-  ModeScope(const ModeScope&) = delete;
-  ModeScope& operator=(const ModeScope&) = delete;
 
  private:
-  std::optional<Mode> outer_;
+  detail::Scope<Mode> scope_;
 };
 
 }  // namespace spool

@@ -28,15 +28,17 @@ Runtime::Runtime(const RuntimeOptions& options)
 }
 
 Runtime& Runtime::current() {
-  if (thread_state.runtime == nullptr) thread_state.runtime = &default_runtime(Device());
-  return *thread_state.runtime;
+  if (thread_state.runtime != nullptr) return *thread_state.runtime->value;
+  Runtime*& host = thread_state.default_host_runtime;
+  if (host == nullptr) host = &default_runtime(Device());
+  return *host;
 }
 
 Runtime& Runtime::on(const Device& device) {
   if (Runtime& runtime = current(); runtime.device() == device) return runtime;
-  for (const RuntimeScope* scope = thread_state.runtime_scope; scope != nullptr;
-       scope = scope->outer_) {
-    if (scope->runtime_.device() == device) return scope->runtime_;
+  for (const detail::Scope<Runtime*>* scope = thread_state.runtime; scope != nullptr;
+       scope = scope->outer()) {
+    if (scope->value->device() == device) return *scope->value;
   }
   return default_runtime(device);
 }
@@ -52,15 +54,6 @@ MemoryStatistics Runtime::memory() const { return backend_->allocator_->statisti
 void Runtime::reset_peak_memory() { backend_->allocator_->reset_peak(); }
 void Runtime::release_cached_memory() { backend_->allocator_->trim(); }
 
-RuntimeScope::RuntimeScope(Runtime& runtime)
-    : runtime_(runtime), outer_(thread_state.runtime_scope) {
-  thread_state.runtime_scope = this;
-  thread_state.runtime = &runtime;
-}
-
-RuntimeScope::~RuntimeScope() {
-  thread_state.runtime_scope = outer_;
-  thread_state.runtime = outer_ != nullptr ? &outer_->runtime_ : nullptr;
-}
+RuntimeScope::RuntimeScope(Runtime& runtime) : scope_(thread_state.runtime, &runtime) {}
 
 }  // namespace spool

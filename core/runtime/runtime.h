@@ -5,6 +5,7 @@
 
 #include "spool/core/backend/backend.h"
 #include "spool/core/runtime/random.h"
+#include "spool/core/runtime/scope.h"
 #include "spool/core/runtime/timers.h"
 #include "spool/core/runtime/workspace.h"
 
@@ -57,15 +58,9 @@ class Runtime {
 class RuntimeScope {
  public:
   [[nodiscard]] explicit RuntimeScope(Runtime& runtime);
-  ~RuntimeScope();
-  RuntimeScope(const RuntimeScope&) = delete;
-  RuntimeScope& operator=(const RuntimeScope&) = delete;
 
  private:
-  friend class Runtime;
-
-  Runtime& runtime_;
-  const RuntimeScope* outer_;
+  detail::Scope<Runtime*> scope_;
 };
 
 namespace detail {

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
 #include "spool/core/runtime/mode.h"
 
 namespace spool {
 
 class Runtime;
-class RuntimeScope;
+
 class ShapeSolver;
 
 namespace detail {
@@ -18,14 +15,20 @@ struct HeldOutputs;
 
 /// What the scopes that are open on a thread have set.
 struct ThreadState {
-  Runtime* runtime = nullptr;
-  const RuntimeScope* runtime_scope = nullptr;
-  Recording* recording = nullptr;  // null while paused
+  Scope<Runtime*>* runtime = nullptr;
+  Scope<Recording*>* recording = nullptr;  // a pause is one without a recording
+  Scope<Mode>* mode = nullptr;
+  Scope<ShapeSolver*>* solver = nullptr;
+  Scope<HeldOutputs*>* held = nullptr;
+  Runtime* default_host_runtime = nullptr;
   int open_tapes = 0;
-  std::optional<Mode> mode;
-  ShapeSolver* solver = nullptr;
-  HeldOutputs* held = nullptr;
 };
+
+/// Null if no scope is open.
+template <class T>
+T* innermost(const Scope<T*>* scope) {
+  return scope != nullptr ? scope->value : nullptr;
+}
 
 extern constinit thread_local ThreadState thread_state;
 

@@ -18,7 +18,7 @@ bool is_real(const Tensor& tensor) { return tensor.defined() && is_floating(tens
 
 Tensor f64_copy(const Tensor& tensor) {
   Tensor result = empty(tensor.shape(), {DType::f64, tensor.device()});
-  result.assign(tensor);
+  result.assign(view::of(tensor));
   return result;
 }
 
@@ -48,10 +48,7 @@ class Objective {
         inputs_(inputs),
         runtime_(Runtime::on(device)),
         random_state_(runtime_.random().state().clone()),
-        outer_held_(std::exchange(detail::thread_state.held, &held_)) {}
-  ~Objective() { detail::thread_state.held = outer_held_; }
-  Objective(const Objective&) = delete;
-  Objective& operator=(const Objective&) = delete;
+        holding_(detail::thread_state.held, &held_) {}
 
   /// Draws the weights, and returns the tape's gradient for each input. No parameter's own
   /// gradient is touched.
@@ -136,7 +133,7 @@ class Objective {
   Tensor random_state_;
   std::vector<std::vector<double>> weights_;
   detail::HeldOutputs held_;
-  detail::HeldOutputs* outer_held_;
+  detail::Scope<detail::HeldOutputs*> holding_;
 };
 
 /// Checks the floating inputs that `is_checked` accepts.

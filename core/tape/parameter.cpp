@@ -1,12 +1,14 @@
 #include "spool/core/tape/parameter.h"
 
 #include "spool/core/tape/recording.h"
+#include "spool/core/tensor/view.h"
 
 namespace spool {
 
 Parameter::Parameter(Tensor initial)
-    : Tensor(detail::is_unshared(initial) && detail::is_dense(initial) ? std::move(initial)
-                                                                       : initial.clone()) {
+    : Tensor(detail::is_unshared(initial) && detail::is_dense(initial)
+                 ? std::move(initial)
+                 : view::of(initial).clone()) {
   if (!is_floating(dtype())) fail("a parameter must have a floating dtype, not {}", dtype());
   detail::TensorFields& self = detail::fields(*this);
   self.origin = {};

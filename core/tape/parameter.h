@@ -28,3 +28,6 @@ class Parameter : public Tensor {
 };
 
 }  // namespace spool
+
+template <>
+struct fmt::formatter<spool::Parameter> : spool::detail::ToStringFormatter {};

@@ -45,9 +45,10 @@ void play(Node& node) {
 /// ahead, which lie just below in the arena, and the storage that the next one will read.
 void fetch_ahead(const Node& node) {
   const std::uintptr_t here = reinterpret_cast<std::uintptr_t>(&node);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the arena, and is never read
-  for (std::uintptr_t below = 1024; below < 1536; below += 64)
+  for (std::uintptr_t below = 1024; below < 1536; below += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the arena, and is never read
     __builtin_prefetch(reinterpret_cast<void*>(here - below));
+  }
   if (node.previous == nullptr) return;
   for (const std::span<Edge> edges : {node.previous->inputs, node.previous->outputs}) {
     for (const Edge& edge : edges) {

@@ -30,8 +30,13 @@ std::uint64_t next_serial() {
   return ++last;
 }
 
-bool is_followed(const Tensor& tensor) {
-  return thread_state.recording != nullptr && thread_state.recording->follows(tensor);
+void refuse_followed(const Tensor& tensor, std::string_view operation) {
+  const Recording* recording = innermost(thread_state.recording);
+  if (recording == nullptr || !recording->follows(tensor)) return;
+  fail(
+      "{}: the open tape follows the tensor {}, and its gradient would be lost here; use detach(x) "
+      "if that is meant",
+      operation, tensor.shape());
 }
 
 void Recording::open() {
@@ -83,8 +88,6 @@ void Recording::watch(Tensor& tensor) {
   if (!tensor.has_data() || !is_floating(tensor.dtype())) {
     fail("watch: only a floating tensor with data can have a gradient");
   }
-  if (fields(tensor).is_parameter)
-    fail("watch: a parameter needs no watching; its gradient is its grad()");
   if (is_consumed_) fail("watch: this tape has been played already");
   if (!follows(tensor)) fields(tensor).origin = {serial_, add_slot(tensor)};
   slot_for(tensor).is_watched = true;
@@ -109,7 +112,7 @@ Node* Recording::begin_node(const AnyLayer& layer, std::span<const Argument> inp
   node.mode = current_mode();
   node.inputs = {edges, inputs.size()};
   node.outputs = arena_.make_array<Edge>(outputs.size());
-  Keep keep(node);
+  Keep keep(node, outputs[0].dtype());
   layer.keep(keep);
   for (std::size_t n = 0; n < inputs.size(); ++n) {
     Edge& edge = node.inputs[n];

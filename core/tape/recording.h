@@ -126,8 +126,8 @@ class Recording {
 /// Never the same twice, on any thread, and never 0.
 std::uint64_t next_serial();
 
-/// Whether the tape that is recording on this thread follows `tensor`.
-bool is_followed(const Tensor& tensor);
+/// For an operation that is not recorded: throws if this thread's tape follows `tensor`.
+void refuse_followed(const Tensor& tensor, std::string_view operation);
 
 }  // namespace detail
 }  // namespace spool

@@ -17,21 +17,31 @@ thread_local std::unique_ptr<Recording> spare_recording;
 
 Tape::Tape()
     : recording_(spare_recording ? std::move(spare_recording) : std::make_unique<Recording>()),
-      outer_(std::exchange(thread_state.recording, recording_.get())) {
+      scope_(thread_state.recording, recording_.get()) {
   recording_->open();
   ++thread_state.open_tapes;
 }
 
 Tape::~Tape() {
   --thread_state.open_tapes;
-  thread_state.recording = outer_;
+
   recording_->clear();
   spare_recording = std::move(recording_);
 }
 
 Recording& detail::recording_of(Tape& tape) { return *tape.recording_; }
 
-void Tape::watch(Tensor& tensor) { recording_->watch(tensor); }
+void Tape::watch(Tensor& tensor) {
+  if (detail::fields(tensor).is_parameter)
+    fail("watch: a parameter needs no watching; its gradient is its grad()");
+  // A handle can be on one tape only.
+  for (const detail::Scope<Recording*>* open = thread_state.recording; open != nullptr;
+       open = open->outer()) {
+    if (open == &scope_ || open->value == nullptr || !open->value->follows(tensor)) continue;
+    fail("watch: another open tape follows this tensor; watch detach(x) instead");
+  }
+  recording_->watch(tensor);
+}
 
 void Tape::backward(const Tensor& loss) {
   if (loss.count() != 1)
@@ -57,7 +67,6 @@ Tensor Tape::grad(const Tensor& watched) const {
   return slot->grad->is_owned ? slot->grad->tensor : slot->grad->tensor.clone();
 }
 
-PauseRecording::PauseRecording() : paused_(std::exchange(thread_state.recording, nullptr)) {}
-PauseRecording::~PauseRecording() { thread_state.recording = paused_; }
+PauseRecording::PauseRecording() : scope_(thread_state.recording, nullptr) {}
 
 }  // namespace spool

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "spool/core/backend/operand.h"
+#include "spool/core/runtime/scope.h"
 
 namespace spool {
 
@@ -39,7 +40,7 @@ class Tape {
   friend detail::Recording& detail::recording_of(Tape& tape);
 
   std::unique_ptr<detail::Recording> recording_;
-  detail::Recording* outer_;
+  detail::Scope<detail::Recording*> scope_;
   bool has_gradients_ = false;
 };
 
@@ -47,12 +48,9 @@ class Tape {
 class PauseRecording {
  public:
   [[nodiscard]] PauseRecording();
-  ~PauseRecording();
-  PauseRecording(const PauseRecording&) = delete;
-  PauseRecording& operator=(const PauseRecording&) = delete;
 
  private:
-  detail::Recording* paused_;
+  detail::Scope<detail::Recording*> scope_;
 };
 
 }  // namespace spool

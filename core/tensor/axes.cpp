@@ -26,6 +26,8 @@ AxisMask Axes::resolve(const Shape& shape) const {
   if (all_) return (1U << shape.rank()) - 1;
   AxisMask mask = 0;
   for (int n = 0; n < count_; ++n) {
+    // As in PyTorch, a tensor of rank 0 counts as one row along axis 0 or -1.
+    if (shape.rank() == 0 && (axes_[n] == 0 || axes_[n] == -1)) continue;
     const int axis = resolve_axis(axes_[n], shape);
     if (has_axis(mask, axis)) fail("axis {} of {} is named twice", axis, shape);
     mask |= 1U << axis;

@@ -14,6 +14,8 @@ enum class DType : std::uint8_t { boolean, u8, i32, i64, f16, bf16, f32, f64 };
 constexpr bool is_floating(DType dtype) { return dtype >= DType::f16; }
 constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_floating(dtype); }
 
+constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
 /// Bytes in one element.
 constexpr std::int64_t size_of(DType dtype) {
   constexpr std::array<std::uint8_t, 8> sizes = {1, 1, 4, 8, 2, 2, 4, 8};
@@ -35,8 +37,7 @@ constexpr int significand_bits(DType dtype) {
 
 /// The dtype that holds the values of both, by PyTorch's rules.
 constexpr DType promote(DType a, DType b) {
-  const bool both_halves = a != b && size_of(a) == 2 && size_of(b) == 2;
-  if (both_halves) return DType::f32;
+  if (a != b && is_half(a) && is_half(b)) return DType::f32;
   return a < b ? b : a;
 }
 

@@ -43,6 +43,8 @@ void Tensor::copy_to_host(void* values, std::int64_t count, DType dtype) const {
 }
 
 void Tensor::assign(const Tensor& source) const {
+  detail::refuse_followed(source, "assign");
+  if (!fields_.is_parameter) detail::refuse_followed(*this, "assign");
   for (int axis = 0; axis < rank(); ++axis) {
     if (shape()[axis] > 1 && strides()[axis] == 0) fail("assign: the target is a broadcast view");
   }
@@ -53,6 +55,7 @@ void Tensor::assign(const Tensor& source) const {
 }
 
 Tensor Tensor::clone() const {
+  detail::refuse_followed(*this, "clone");
   Backend& backend = Runtime::on(device()).backend();
   Tensor result = backend.empty_like(*this);
   copy(backend, *this, result);
@@ -61,8 +64,7 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::to(const Device& device) const {
   if (device == this->device()) return *this;
-  if (detail::is_followed(*this))
-    fail("to: no gradient can flow from {} to {}", device, this->device());
+  detail::refuse_followed(*this, "to");
   if (this->device().is_host()) {
     const Tensor source = packed(Runtime::on(Device()).backend(), *this, dtype());
     return detail::from_host(source.address(), count(), shape(), {dtype(), device});

@@ -53,8 +53,11 @@ class Tensor {
   bool has_data() const { return static_cast<bool>(fields_.storage); }
 
   DType dtype() const { return fields_.dtype; }
-  const Shape& shape() const { return fields_.shape; }
-  const Strides& strides() const { return fields_.strides; }
+  const Shape& shape() const& { return fields_.shape; }
+  const Strides& strides() const& { return fields_.strides; }
+  // Of a temporary they are copies, so that a loop over `f(x).shape()` is safe.
+  Shape shape() const&& { return fields_.shape; }
+  Strides strides() const&& { return fields_.strides; }
   int rank() const { return shape().rank(); }
   /// The size of one axis; a negative one counts from the end.
   std::int64_t size(int axis) const { return shape()[resolve_axis(axis, shape())]; }
@@ -96,14 +99,13 @@ class Tensor {
     copy_to_host(values.data(), std::ssize(values), dtype_of<T>());
   }
 
-  /// Overwrites the elements with `source`, broadcast and converted. Never recorded.
+  // These three are not recorded, so they refuse a tensor that the open tape follows.
+
+  /// Overwrites the elements with `source`, broadcast and converted. A parameter may be the target.
   void assign(const Tensor& source) const;
-
-  /// A copy with storage of its own, which no tape knows.
+  /// A copy with storage of its own.
   Tensor clone() const;
-
-  /// This tensor if it is on `device`, else a copy there. No gradient crosses devices, so a
-  /// tensor that the open tape follows is refused.
+  /// This tensor if it is on `device`, else a copy there.
   Tensor to(const Device& device) const;
 
  private:

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "spool/core/runtime/runtime.h"
+#include "spool/core/tape/recording.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool::detail {
@@ -42,6 +43,7 @@ void BatchOrder::shuffle_for(std::int64_t epoch, const Device& device) {
 
 Tensor BatchOrder::take(const Tensor& column, std::int64_t step) {
   if (step < 0 || per_epoch_ == 0) fail("Batches: there is no batch {}", step);
+  refuse_followed(column, "Batches");
   const std::int64_t start = step % per_epoch_ * options_.size;
   const std::int64_t count = std::min(options_.size, rows_ - start);
   if (!options_.shuffle) return view::slice(column, 0, start, count);

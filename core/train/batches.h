@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <iterator>
 #include <optional>
 
 #include "spool/core/tensor/tensor.h"
@@ -51,17 +52,19 @@ class Batches {
 
   class Iterator {
    public:
-    Iterator(Batches& batches, std::int64_t step) : batches_(&batches), step_(step) {}
+    Iterator(Batches& batches, std::int64_t step)
+        : batches_(&batches), step_(step), end_(step + batches.size()) {}
     Batch operator*() const { return (*batches_)[step_]; }
     Iterator& operator++() {
       ++step_;
       return *this;
     }
-    bool operator==(const Iterator&) const = default;
+    bool operator==(std::default_sentinel_t /*end*/) const { return step_ == end_; }
 
    private:
     Batches* batches_;
     std::int64_t step_;
+    std::int64_t end_;
   };
 
   explicit Batches(const Tensor (&columns)[N], const BatchOptions& options = {})
@@ -77,13 +80,13 @@ class Batches {
     return batch;
   }
 
-  Iterator begin() { return {*this, ++epoch_ * size()}; }
-  Iterator end() { return {*this, (epoch_ + 1) * size()}; }
+  Iterator begin() { return {*this, next_epoch_++ * size()}; }
+  std::default_sentinel_t end() const { return {}; }
 
  private:
   Batch columns_;
   detail::BatchOrder order_;
-  std::int64_t epoch_ = -1;
+  std::int64_t next_epoch_ = 0;
 };
 
 }  // namespace spool

@@ -12,6 +12,10 @@ void check_size(std::string_view name, double value) {
     fail("{} must be a number of at least 0, not {}", name, value);
 }
 
+void check_positive(std::string_view name, double value) {
+  if (!(value > 0)) fail("{} must be positive, not {}", name, value);
+}
+
 void check_fraction(std::string_view name, double value) {
   if (!(value >= 0 && value < 1)) fail("{} must be at least 0 and below 1, not {}", name, value);
 }
@@ -50,7 +54,7 @@ Rmsprop::Rmsprop(Parameters parameters, const RmspropOptions& options)
       options_(options),
       mean_square_(add_moments("square_avg")) {
   check_fraction("Rmsprop: alpha", options.alpha);
-  check_size("Rmsprop: eps", options.eps);
+  check_positive("Rmsprop: eps", options.eps);
   check_size("Rmsprop: weight_decay", options.weight_decay);
   check_size("Rmsprop: momentum", options.momentum);
   if (options.momentum > 0) velocity_ = add_moments("momentum_buffer");
@@ -80,7 +84,7 @@ Adam::Adam(Parameters parameters, const AdamOptions& options)
       steps_(add_counters("step")) {
   check_fraction("Adam: beta1", options.beta1);
   check_fraction("Adam: beta2", options.beta2);
-  check_size("Adam: eps", options.eps);
+  check_positive("Adam: eps", options.eps);
   check_size("Adam: weight_decay", options.weight_decay);
 }
 

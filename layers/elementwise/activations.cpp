@@ -62,7 +62,8 @@ struct TanhGelu : Elementwise<TanhGelu> {
   static Value value(Value x) { return x * probability(x); }
   static Value gradient(Value dy, Value /*y*/, Value x) {
     const Value p = probability(x);
-    return dy * (p + (p - p * p) * x * (a + 3 * b * (x * x)));
+    const Value slope = p - p * p;  // 0 long before x^2 overflows
+    return dy * (p + select(slope == 0, 0, slope * x * (a + 3 * b * (x * x))));
   }
 };
 

@@ -17,6 +17,11 @@ struct Add : Elementwise<Add, ResultType::promoted> {
 
 struct Sub : Elementwise<Sub, ResultType::promoted> {
   static constexpr LayerInfo info = binary("sub", "lhs - rhs");
+  void infer(Inference& c) const {
+    if (c.input(0).dtype() == DType::boolean && c.input(1).dtype() == DType::boolean)
+      fail("bool has no difference; cast it, or use !=");
+    Elementwise::infer(c);
+  }
   static Value value(Value a, Value b) { return a - b; }
   static Values gradient(Value dy, Value /*y*/, Value /*a*/, Value /*b*/) { return {dy, -dy}; }
 };
@@ -35,10 +40,31 @@ struct Div : Elementwise<Div> {
   }
 };
 
-struct Pow : Elementwise<Pow> {
-  static constexpr LayerInfo info = binary(
-      "pow",
-      "lhs to the power rhs, a real also for integers. At lhs = 0 the gradient by rhs is 0.");
+struct Pow : Elementwise<Pow, ResultType::promoted> {
+  static constexpr LayerInfo info =
+      binary("pow",
+             "lhs to the power rhs. At lhs = 0 the gradient by rhs is 0. A power of integers is an "
+             "integer, and needs rhs of at least 0.");
+
+  void forward(Forward& c) const {
+    // By squaring. From the 64th power on, only the bases 0, 1 and -1 fit, and for those parity
+    // does.
+    static const Formula on_integers = [](Value base, Value power) {
+      require(power >= 0, "an integer cannot be raised to the power {}", power);
+      Value left = select(power < 64, power, 62 + power % 2);
+      Value result = 1;
+      for (int bit = 0; bit < 6; ++bit) {
+        result = select(left % 2, result * base, result);
+        base = base * base;
+        left = quotient(left, 2);
+      }
+      return result;
+    };
+    if (is_floating(c.input(0).dtype()) || is_floating(c.input(1).dtype()))
+      return Elementwise::forward(c);
+    c.run(on_integers, {c.input(0), c.input(1)}, {c.output()});
+  }
+
   static Value value(Value x, Value p) { return pow(x, p); }
   static Values gradient(Value dy, Value y, Value x, Value p) {
     return {select(p == 0, 0, dy * p * pow(x, p - 1)), select(x == 0, 0, dy * y * log(x))};
@@ -65,16 +91,25 @@ struct Minimum : Elementwise<Minimum, ResultType::promoted> {
   static Values gradient(Value dy, Value /*y*/, Value a, Value b) { return to_larger(dy, b, a); }
 };
 
+template <Layer L>
+Tensor compute(const Term& a, const Term& b) {
+  const detail::TermPair terms(a, b, detail::TermPair::Beside::compute_dtype);
+  Tensor result = call(L{}, {terms.first(), terms.second()});
+  // Between two tensors of rank 0 the wider dtype wins, but a number must not widen anything.
+  if (const std::optional<DType> dtype = terms.narrow_scalar()) result = cast(result, *dtype);
+  return result;
+}
+
 const Registration<Add, Sub, Mul, Div, Pow, Maximum, Minimum> arithmetic;
 
 }  // namespace
 
-Tensor add(const Term& a, const Term& b) { return detail::call_on_terms<Add>(a, b); }
-Tensor sub(const Term& a, const Term& b) { return detail::call_on_terms<Sub>(a, b); }
-Tensor mul(const Term& a, const Term& b) { return detail::call_on_terms<Mul>(a, b); }
-Tensor div(const Term& a, const Term& b) { return detail::call_on_terms<Div>(a, b); }
-Tensor pow(const Term& a, const Term& b) { return detail::call_on_terms<Pow>(a, b); }
-Tensor maximum(const Term& a, const Term& b) { return detail::call_on_terms<Maximum>(a, b); }
-Tensor minimum(const Term& a, const Term& b) { return detail::call_on_terms<Minimum>(a, b); }
+Tensor add(const Term& a, const Term& b) { return compute<Add>(a, b); }
+Tensor sub(const Term& a, const Term& b) { return compute<Sub>(a, b); }
+Tensor mul(const Term& a, const Term& b) { return compute<Mul>(a, b); }
+Tensor div(const Term& a, const Term& b) { return compute<Div>(a, b); }
+Tensor pow(const Term& a, const Term& b) { return compute<Pow>(a, b); }
+Tensor maximum(const Term& a, const Term& b) { return compute<Maximum>(a, b); }
+Tensor minimum(const Term& a, const Term& b) { return compute<Minimum>(a, b); }
 
 }  // namespace spool

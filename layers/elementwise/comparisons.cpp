@@ -55,21 +55,27 @@ struct Where : Elementwise<Where, ResultType::promoted> {
   }
 };
 
+constexpr auto rounded = detail::TermPair::Beside::same_dtype;
+
+template <Layer L>
+Tensor compare(const Term& a, const Term& b) {
+  const detail::TermPair terms(a, b, rounded);
+  return call(L{}, {terms.first(), terms.second()});
+}
+
 const Registration<Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Where> comparisons;
 
 }  // namespace
 
-Tensor operator==(const Term& a, const Term& b) { return detail::call_on_terms<Equal>(a, b); }
-Tensor operator!=(const Term& a, const Term& b) { return detail::call_on_terms<NotEqual>(a, b); }
-Tensor operator<(const Term& a, const Term& b) { return detail::call_on_terms<Less>(a, b); }
-Tensor operator<=(const Term& a, const Term& b) { return detail::call_on_terms<LessEqual>(a, b); }
-Tensor operator>(const Term& a, const Term& b) { return detail::call_on_terms<Greater>(a, b); }
-Tensor operator>=(const Term& a, const Term& b) {
-  return detail::call_on_terms<GreaterEqual>(a, b);
-}
+Tensor operator==(const Term& a, const Term& b) { return compare<Equal>(a, b); }
+Tensor operator!=(const Term& a, const Term& b) { return compare<NotEqual>(a, b); }
+Tensor operator<(const Term& a, const Term& b) { return compare<Less>(a, b); }
+Tensor operator<=(const Term& a, const Term& b) { return compare<LessEqual>(a, b); }
+Tensor operator>(const Term& a, const Term& b) { return compare<Greater>(a, b); }
+Tensor operator>=(const Term& a, const Term& b) { return compare<GreaterEqual>(a, b); }
 
 Tensor where(const Tensor& condition, const Term& if_true, const Term& if_false) {
-  const detail::TermPair terms(if_true, if_false, &condition);
+  const detail::TermPair terms(if_true, if_false, rounded, &condition);
   return call(Where{}, {condition, terms.first(), terms.second()});
 }
 

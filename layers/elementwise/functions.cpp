@@ -43,6 +43,10 @@ struct Abs : Elementwise<Abs, ResultType::promoted> {
 
 struct Neg : Elementwise<Neg, ResultType::promoted> {
   static constexpr LayerInfo info = unary("neg", "-x");
+  void infer(Inference& c) const {
+    if (c.input().dtype() == DType::boolean) fail("bool has no negative; cast it, or use == 0");
+    Elementwise::infer(c);
+  }
   static Value value(Value x) { return -x; }
   static Value gradient(Value dy, Value /*y*/, Value /*x*/) { return -dy; }
 };
@@ -68,6 +72,13 @@ struct Clamp : Elementwise<Clamp, ResultType::promoted>, ClampOptions {
   }
   std::array<Scalar, 2> numbers() const { return {min, max}; }
 
+  void infer(Inference& c) const {
+    const bool are_whole = min == std::floor(min) && max == std::floor(max);
+    if (!are_whole && !is_floating(c.input().dtype()))
+      fail("min and max must be whole numbers for data of {}", c.input().dtype());
+    Elementwise::infer(c);
+  }
+
   static Value value(Value x, Value low, Value high) { return minimum(maximum(x, low), high); }
   static Value gradient(Value dy, Value /*y*/, Value x, Value low, Value high) {
     return select(x >= low && x <= high, dy, 0);
@@ -81,8 +92,7 @@ struct Clamp : Elementwise<Clamp, ResultType::promoted>, ClampOptions {
       return static_cast<std::int64_t>(
           std::fmin(std::fmax(bound, -0x1p63), std::nextafter(0x1p63, 0)));
     };
-    c.run(on_integers,
-          {c.input(), whole(std::ceil(min)), std::isinf(max) ? INT64_MAX : whole(std::floor(max))},
+    c.run(on_integers, {c.input(), whole(min), std::isinf(max) ? INT64_MAX : whole(max)},
           {c.output()});
   }
 };

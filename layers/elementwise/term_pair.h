@@ -7,27 +7,34 @@
 
 namespace spool::detail {
 
-/// Two terms as the arguments of a layer. A number becomes a tensor of rank 0 that is as precise
-/// as the arithmetic on the other term, and lies on the device of that or else of `nearby`.
+/// Two terms as the arguments of a layer. A number becomes a tensor of rank 0, on the device of the
+/// other term or else of `nearby`.
 class TermPair {
  public:
-  TermPair(const Term& a, const Term& b, const Tensor* nearby = nullptr) : a_(a), b_(b) {
+  /// What a number beside a half type is held as.
+  enum class Beside : std::uint8_t { same_dtype, compute_dtype };
+
+  TermPair(const Term& a, const Term& b, Beside beside, const Tensor* nearby = nullptr)
+      : a_(a), b_(b) {
     if (a.tensor_ == nullptr)
-      number_a_ = tensor_of(a.number_, b.tensor_ != nullptr ? b.tensor_ : nearby);
+      number_a_ = tensor_of(a.number_, b.tensor_ != nullptr ? b.tensor_ : nearby, beside);
     if (b.tensor_ == nullptr)
-      number_b_ = tensor_of(b.number_, a.tensor_ != nullptr ? a.tensor_ : nearby);
+      number_b_ = tensor_of(b.number_, a.tensor_ != nullptr ? a.tensor_ : nearby, beside);
   }
 
   Argument first() const { return argument(a_, number_a_); }
   Argument second() const { return argument(b_, number_b_); }
 
+  /// The dtype of a half-precision tensor of rank 0 that stands beside a number.
+  std::optional<DType> narrow_scalar() const { return narrow_scalar_; }
+
  private:
-  static Tensor tensor_of(const Scalar& number, const Tensor* model) {
-    const bool is_real = model != nullptr && is_floating(model->dtype());
+  Tensor tensor_of(const Scalar& number, const Tensor* model, Beside beside) {
     TensorOptions options{.dtype = number.is_integer() ? DType::i64 : DType::f32};
-    // Between two tensors of rank 0 the wider dtype would win, so there it must be the same.
-    if (is_real)
-      options.dtype = model->rank() == 0 ? model->dtype() : compute_dtype(model->dtype());
+    if (model != nullptr && is_floating(model->dtype())) {
+      options.dtype = beside == Beside::same_dtype ? model->dtype() : compute_dtype(model->dtype());
+      if (model->rank() == 0 && is_half(model->dtype())) narrow_scalar_ = model->dtype();
+    }
     if (model != nullptr && model->has_data()) options.device = model->device();
     return full({}, number, options);
   }
@@ -41,12 +48,7 @@ class TermPair {
   const Term& b_;
   std::optional<Tensor> number_a_;
   std::optional<Tensor> number_b_;
+  std::optional<DType> narrow_scalar_;
 };
-
-template <Layer L>
-Tensor call_on_terms(const Term& a, const Term& b) {
-  const TermPair terms(a, b);
-  return call(L{}, {terms.first(), terms.second()});
-}
 
 }  // namespace spool::detail

@@ -1,7 +1,5 @@
 // loss = -t log(sigmoid(x)) - (1 - t) log(1 - sigmoid(x)) = softplus(x) - x t
 
-#include <algorithm>
-
 #include "spool/layers/authoring.h"
 #include "spool/layers/loss.h"
 
@@ -37,24 +35,20 @@ struct BinaryCrossEntropy : LossOptions {
     keep.input(1);
   }
 
-  double weight_of_term(const Tensor& x) const {
-    return reduction == Reduction::mean
-               ? 1 / static_cast<double>(std::max<std::int64_t>(x.count(), 1))
-               : 1;
-  }
+  static Value term(Value x, Value t) { return maximum(x, 0) - x * t + log1p(exp(-abs(x))); }
 
   void forward(Forward& c) const {
-    static const Formula loss = [](Value x, Value t, Value weight) {
-      return weight * (maximum(x, 0) - x * t + log1p(exp(-abs(x))));
-    };
-    c.run(loss, {c.input(0), c.input(1), weight_of_term(c.input(0))}, {c.output()});
+    static const Formula terms = &term;
+    static const Formula average = [](Value x, Value t) { return mean(term(x, t)); };
+    c.run(reduction == Reduction::mean ? average : terms, {c.input(0), c.input(1)}, {c.output()});
   }
 
   void backward(Backward& c) const {
-    static const Formula gradient = [](Value dy, Value x, Value t, Value weight) {
-      return Values{dy * weight * (sigmoid(x) - t), -(dy * weight) * x};
+    static const Formula gradient = [](Value dy, Value x, Value t, Value count) {
+      return Values{dy / count * (sigmoid(x) - t), -(dy / count) * x};
     };
-    c.run(gradient, {c.output_grad(), c.input(0), c.input(1), weight_of_term(c.input(0))},
+    const std::int64_t divisor = reduction == Reduction::mean ? c.input(0).count() : 1;
+    c.run(gradient, {c.output_grad(), c.input(0), c.input(1), divisor},
           {c.input_grad(0), c.input_grad(1)});
   }
 };

@@ -52,13 +52,16 @@ struct CosineSimilarity : CosineSimilarityOptions {
 
   void forward(Forward& c) const {
     static const Formula cosine = [](Value a, Value b, Value length_a, Value length_b) {
-      return sum(a * b) / length_a / length_b;
+      const Value y = sum(a * b) / length_a / length_b;
+      return Values{y, y};
     };
     const Tensor& a = c.input(0);
     const Tensor& b = c.input(1);
     const Shape whole = broadcast_shapes(a.shape(), b.shape());
-    c.run(cosine, {a, b, lengths(c, a, whole), lengths(c, b, whole)},
-          {view::unsqueeze(c.output(), axis)}, {.along = axis});
+    const std::array both = {lengths(c, a, whole), lengths(c, b, whole)};
+    const Tensor unrounded = c.stash(whole.with(axis, 1), compute_dtype(a.dtype()));
+    c.run(cosine, {a, b, both[0], both[1]}, {view::unsqueeze(c.output(), axis), unrounded},
+          {.along = axis});
   }
 
   void backward(Backward& c) const {
@@ -77,8 +80,7 @@ struct CosineSimilarity : CosineSimilarityOptions {
     const Tensor dy = view::unsqueeze(c.output_grad(), axis);
     const auto factor = [&] { return c.workspace(dy.shape(), compute_dtype(dy.dtype())); };
     const std::array k = {factor(), factor(), factor()};
-    c.run(factors, {dy, view::unsqueeze(c.output(), axis), c.stashed(0), c.stashed(1), eps},
-          {k[0], k[1], k[2]});
+    c.run(factors, {dy, c.stashed(2), c.stashed(0), c.stashed(1), eps}, {k[0], k[1], k[2]});
     c.run(gradient, {c.input(0), c.input(1), k[0], k[1], k[2]}, {c.input_grad(0), c.input_grad(1)});
   }
 };

@@ -32,13 +32,17 @@ struct Sharpen {
   }
   void solve(Solving& c) const { c.same_as_input(); }
 
-  void forward(Forward& c) const {
-    static const Formula value = [](Value x, Value p) {
+  static const Formula& value() {
+    static const Formula formula = [](Value x, Value p) {
       require(!(x < 0), "data must be at least 0, not {}", x);
       return detail::Exponentials(select(x == 0, -detail::infinity, p * relative_log(x)))
           .probabilities();
     };
-    c.run(value, {c.input(0), c.input(1)}, {c.output()}, {.along = -1});
+    return formula;
+  }
+
+  void forward(Forward& c) const {
+    c.run(value(), {c.input(0), c.input(1)}, {c.output()}, {.along = -1});
   }
 
   void backward(Backward& c) const {
@@ -47,7 +51,8 @@ struct Sharpen {
       return Values{select(x == 0, 0, dlogit * p / x),
                     sum(select(y == 0, 0, dlogit * relative_log(x)))};
     };
-    c.run(gradient, {c.output_grad(), c.output(), c.input(0), c.input(1)},
+    const Tensor& output = c.unrounded_output(value(), {c.input(0), c.input(1)}, {.along = -1});
+    c.run(gradient, {c.output_grad(), output, c.input(0), c.input(1)},
           {c.input_grad(0), c.input_grad(1)}, {.along = -1});
   }
 };

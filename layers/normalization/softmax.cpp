@@ -13,13 +13,15 @@ struct Softmax : detail::AlongAxis {
           "exp(x) / sum(exp(x)). A row that is all minus infinity gives zeros, with gradient 0.",
       .inputs = {Port("data").in_place()},
   };
-  void forward(Forward& c) const {
-    static const Formula value = [](Value x) { return Exponentials(x).probabilities(); };
-    c.run(value, {c.input()}, {c.output()}, {.along = axis});
+  static const Formula& value() {
+    static const Formula formula = [](Value x) { return Exponentials(x).probabilities(); };
+    return formula;
   }
+  void forward(Forward& c) const { c.run(value(), {c.input()}, {c.output()}, {.along = axis}); }
   void backward(Backward& c) const {
     static const Formula gradient = [](Value dy, Value y) { return y * (dy - sum(dy * y)); };
-    c.run(gradient, {c.output_grad(), c.output()}, {c.input_grad()}, {.along = axis});
+    const Tensor& output = c.unrounded_output(value(), {c.input()}, {.along = axis});
+    c.run(gradient, {c.output_grad(), output}, {c.input_grad()}, {.along = axis});
   }
 };
 
@@ -30,15 +32,17 @@ struct LogSoftmax : detail::AlongAxis {
           "x - logsumexp(x). A row that is all minus infinity stays so, with gradient 0.",
       .inputs = {Port("data").in_place()},
   };
-  void forward(Forward& c) const {
-    static const Formula value = [](Value x) { return Exponentials(x).log_probabilities(); };
-    c.run(value, {c.input()}, {c.output()}, {.along = axis});
+  static const Formula& value() {
+    static const Formula formula = [](Value x) { return Exponentials(x).log_probabilities(); };
+    return formula;
   }
+  void forward(Forward& c) const { c.run(value(), {c.input()}, {c.output()}, {.along = axis}); }
   void backward(Backward& c) const {
     static const Formula gradient = [](Value dy, Value y) {
       return select(max(y) == -detail::infinity, 0, dy - exp(y) * sum(dy));
     };
-    c.run(gradient, {c.output_grad(), c.output()}, {c.input_grad()}, {.along = axis});
+    const Tensor& output = c.unrounded_output(value(), {c.input()}, {.along = axis});
+    c.run(gradient, {c.output_grad(), output}, {c.input_grad()}, {.along = axis});
   }
 };
 

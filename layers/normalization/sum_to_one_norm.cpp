@@ -22,7 +22,8 @@ struct SumToOneNorm : detail::AlongAxis {
       return Values{x / total, total};
     };
     const Tensor& x = c.input();
-    const Tensor totals = c.stash(x.shape().with(axis, 1), compute_dtype(x.dtype()));
+    const Tensor totals =
+        c.stash(collapse(x.shape(), Axes(axis).resolve(x.shape())), compute_dtype(x.dtype()));
     c.run(value, {x}, {c.output(), totals}, {.along = axis});
   }
 
@@ -30,7 +31,9 @@ struct SumToOneNorm : detail::AlongAxis {
     static const Formula gradient = [](Value dy, Value y, Value total) {
       return (dy - sum(dy * y)) / total;
     };
-    c.run(gradient, {c.output_grad(), c.output(), c.stashed()}, {c.input_grad()}, {.along = axis});
+    static const Formula share = [](Value x, Value total) { return x / total; };
+    const Tensor& output = c.unrounded_output(share, {c.input(), c.stashed()});
+    c.run(gradient, {c.output_grad(), output, c.stashed()}, {c.input_grad()}, {.along = axis});
   }
 };
 

@@ -60,7 +60,7 @@ TEST_CASE("gradcheck reaches a module's parameters, and leaves them as they were
   CHECK_FALSE(gradcheck([&] { return call(WrongCube{}, {layer(x) + 9}); }, {layer.weight}).passed);
   CHECK_VALUES(layer.weight, before);
   CHECK_FALSE(layer.weight.has_grad());
-  CHECK_REFUSED("must be f64", gradcheck([&] { return x; }, {Linear(1, 1).weight}));
+  CHECK_REFUSED("must be f64", gradcheck([&] { return tanh(x); }, {Linear(1, 1).weight}));
   CHECK_REFUSED("takes 1 tensors, and was given 2",
                 gradcheck([](const Tensor& a) { return a; }, {x, x}));
 }

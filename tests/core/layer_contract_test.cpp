@@ -15,7 +15,16 @@ struct Noise {
   }
 };
 
-enum class Fault : std::uint8_t { random, workspace, escape, nothing, shape, unkept, gradient };
+enum class Fault : std::uint8_t {
+  random,
+  workspace,
+  escape,
+  nothing,
+  shape,
+  index,
+  unkept,
+  gradient
+};
 
 template <bool HasWorkspace>
 struct Faulty {
@@ -27,6 +36,7 @@ struct Faulty {
     if (fault == Fault::random) c.random();
     if (fault == Fault::workspace || fault == Fault::escape)
       c.set_output(0, c.workspace({2}, DType::f32));
+    if (fault == Fault::index) c.output(1);
     if (fault == Fault::shape) c.set_output(0, ones({3}));
     if (fault != Fault::nothing) c.copy(c.input(), c.output());
   }
@@ -54,6 +64,7 @@ TEST_CASE("a layer that breaks the contract is told how") {
     gradient_of([=](const Tensor& x) { return call(Faulty<false>{fault}, {x}); }, ones({2}));
   };
   CHECK_REFUSED("forward did not fill output", run(Fault::nothing));
+  CHECK_REFUSED("it asks for tensor 1 of 1", run(Fault::index));
   CHECK_REFUSED("infer said f32[2]", run(Fault::shape));
   CHECK_REFUSED("`keep` must name what is read", run(Fault::unkept));
   CHECK_REFUSED("[2] was given a gradient of [3]", run(Fault::gradient));

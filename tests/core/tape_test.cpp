@@ -217,3 +217,39 @@ TEST_CASE("threads share weights, each on a tape of its own") {
   threads.clear();
   CHECK_VALUES(w.grad(), Numbers(100, 400));
 }
+
+TEST_CASE("scopes may end in any order") {
+  const Parameter w(ones({1}));
+  Runtime other;
+  auto tape = std::make_unique<Tape>();
+  auto scope = std::make_unique<RuntimeScope>(Runtime::current());
+  auto mode = std::make_unique<ModeScope>(Mode::test);
+  tape = std::make_unique<Tape>();
+  scope = std::make_unique<RuntimeScope>(other);
+  mode = std::make_unique<ModeScope>(Mode::training);
+  CHECK_EQ(&Runtime::current(), &other);
+  tape->backward(w * 2);
+  tape.reset();
+  scope.reset();
+  mode.reset();
+  CHECK(current_mode() == Mode::test);
+  CHECK_NE(&Runtime::current(), &other);
+  CHECK_VALUES(w * w.grad(), {2});
+}
+
+TEST_CASE("what is not recorded refuses to lose a gradient") {
+  const Parameter w(ones({2}));
+  Tape tape;
+  Tensor y = w * 2;
+  CHECK_REFUSED("clone: the open tape follows", y.clone());
+  CHECK_REFUSED("assign: the open tape follows", zeros({2}).assign(y));
+  CHECK_REFUSED("assign: the open tape follows", select(y, 0, 0).assign(zeros({})));
+  CHECK_REFUSED("Batches: the open tape follows", Batches({y})[0]);
+  CHECK_VALUES(detach(y).clone(), {2, 2});
+  {
+    Tape inner;
+    CHECK_REFUSED("another open tape follows", inner.watch(y));
+  }
+  tape.backward(sum(y));
+  CHECK_VALUES(w.grad(), {2, 2});
+}

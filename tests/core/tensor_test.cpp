@@ -33,6 +33,7 @@ TEST_CASE("assign reads an overlapping source first") {
 TEST_CASE("tensors print through fmt") {
   CHECK_EQ(fmt::format("{}", tensor_of({1.5, -2, inf, 0}, {2, 2})),
            "[[1.5, -2],\n [inf, 0]] f32[2, 2]");
+  CHECK_EQ(fmt::format("{}", Parameter(ones({1}))), "[1] f32[1]");
   CHECK_EQ(fmt::format("{}", arange(2000)), "[0, 1, 2, ..., 1997, 1998, 1999] i64[2000]");
   CHECK_EQ(fmt::format("{} {} {}", ones({}) > 0, zeros({0, 3}), Tensor()),
            "true bool[] [] f32[0, 3] undefined");

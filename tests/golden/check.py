@@ -3,9 +3,10 @@
 
 usage: check.py SPOOL FOLDER [FLAG...]      flags, such as --device cuda, go to `spool apply`
 
-A case is a safetensors file. Its metadata has `layer` and `parameters`. It holds the inputs by name,
-`grad.<output>` to start the backward pass, and the answers `want.<output>` and `want.grad.<input>`.
-With `refusal` in the metadata, the call must exit with 1 or 2 and an error that has those words.
+A case is a safetensors file. Its metadata has `layer` and `parameters`. It holds the inputs by
+name, `grad.<output>` to start the backward pass, and the answers `want.<output>` and
+`want.grad.<input>`. With `refusal` in the metadata, the call must exit with 1 or 2 and an error
+that has those words.
 """
 
 import json

@@ -41,7 +41,7 @@ TEST_CASE("activations and losses are finite far out") {
       [](const Tensor& x) { return tanh(x); },
       [](const Tensor& x) { return silu(x); },
       [](const Tensor& x) { return gelu(x); },
-      [](const Tensor& x) { return gelu(x, {GeluApproximation::tanh}); },
+      [](const Tensor& x) { return gelu(x * 1e26, {GeluApproximation::tanh}); },
       [](const Tensor& x) { return signed_sqrt(x * 1e30); },
       [](const Tensor& x) { return logsumexp(x); },
       [](const Tensor& x) { return binary_cross_entropy_with_logits(x, tensor_of({1, 0, 0, 1})); },
@@ -91,7 +91,8 @@ TEST_CASE("rows of no elements") {
   CHECK_VALUES(prod_sum(ones({2, 0}), ones({2, 0}), 1), {0, 0});
   CHECK_VALUES(logsumexp(ones({0})), {-inf});
   CHECK_VALUES(count_sketch(ones({1, 0}), arange(0), ones({0}), {.out_dim = 2}), {0, 0});
-  CHECK_EQ(softmax(ones({2, 0})).shape(), Shape{2, 0});
+  CHECK_VALUES(binary_cross_entropy_with_logits(ones({0}), ones({0})), {nan_value});
+  CHECK_EQ(softmax(ones({1LL << 40, 0})).count(), 0);
   CHECK_REFUSED("are empty", max(ones({0})));
 }
 
@@ -179,4 +180,25 @@ TEST_CASE("more than 2^31 elements") {
   select(x, 0, count - 2).assign(full({}, 7));
   CHECK_VALUES(slice(x, {.start = -3}), {1, 7, 1});
   CHECK_EQ(sum(x).item<std::int64_t>(), count + 6);
+}
+
+TEST_CASE("a tensor of rank 0 is one row") {
+  CHECK_VALUES(softmax(full({}, 3)), {1});
+  CHECK_VALUES(sum_to_one_norm(full({}, 3)), {1});
+  CHECK_VALUES(mean(full({}, 3), {.axis = 0}), {3});
+  CHECK_REFUSED("axis 1 is out of range", sum(full({}, 3), {.axis = 1}));
+}
+
+TEST_CASE("gradients in half types survive an output that rounds to 1") {
+  const std::vector<std::function<Tensor(const Tensor&)>> functions = {
+      [](const Tensor& x) { return tanh(x); },
+      [](const Tensor& x) { return select(softmax(x), 0, 0); },
+      [](const Tensor& x) { return select(log_softmax(x), 0, 0); },
+      [](const Tensor& x) { return select(sum_to_one_norm(exp(x)), 0, 0); },
+      [](const Tensor& x) { return select(sharpen(abs(x), full({1}, 40, options_of(x))), 0, 0); }};
+  for (const auto& function : functions) {
+    const Numbers want = gradient_of(function, tensor_of({4, -3.5}, {2}, DType::f64));
+    CHECK_EQ(difference(gradient_of(function, tensor_of({4, -3.5}, {2}, DType::bf16)), want, 0.01),
+             "");
+  }
 }

@@ -17,6 +17,11 @@ TEST_CASE("numbers and dtypes combine as in PyTorch") {
   CHECK_VALUES(1 - whole, {1, 0, -1});
   CHECK_VALUES(ones({1}, f64) * 0.1, {0.1});
   CHECK_VALUES(full({1}, 0x1p-10, {DType::f16}) * 0x1p20, {1024});
+  CHECK_VALUES(full({}, 0x1p-10, {DType::f16}) * 0x1p20, {1024});
+  CHECK_VALUES(full({1}, 0.1, {DType::f16}) == 0.1, {1});
+  CHECK_REFUSED("bool has no difference", (whole > 0) - (whole > 1));
+  CHECK_REFUSED("bool has no negative", -(whole > 0));
+  CHECK_REFUSED("whole numbers for data of i64", clamp(whole, {.min = 0.5}));
   CHECK_VALUES(where(whole > 0, 5, whole), {0, 5, 5});
   CHECK(gradient_of([](const Tensor& x) { return x * full({1}, 3, f64); }, half) == Numbers{3, 3});
 }
@@ -27,6 +32,9 @@ TEST_CASE("large integers stay exact") {
   CHECK_EQ((x + 2).item<std::int64_t>(), large + 2);
   CHECK_EQ(clamp(x, {.min = 0}).item<std::int64_t>(), large);
   CHECK_EQ(max(relu(x)).item<std::int64_t>(), large);
+  CHECK_EQ(pow(from_values({4097}), 2).item<std::int64_t>(), 4097 * 4097);
+  CHECK_VALUES(pow(from_values({-1, 0, 1}), 101), {-1, 0, 1});
+  CHECK_REFUSED("to the power -1", pow(x, -1));
   CHECK_FALSE((x == large - 1).item<bool>());
 }
 

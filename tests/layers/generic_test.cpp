@@ -173,6 +173,7 @@ TEST_CASE("inputs that are moved in give the same values") {
     Trial trial(row, {2, 16}, DType::f32);
     const Numbers want = numbers(forward(*trial.layer, trial.inputs)[0]);
     std::vector<Argument> moved;
+    moved.reserve(trial.inputs.size());
     for (Tensor& input : trial.inputs) moved.emplace_back(std::move(input));
     CHECK_VALUES(call(*trial.layer, moved), want);
   });

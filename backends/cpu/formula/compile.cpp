@@ -81,9 +81,9 @@ class Compiler {
   /// An output that is added to becomes an input too.
   void read_program(const ir::Program& program) {
     index_cursor_ = program.input_count + static_cast<int>(program.outputs.size());
-    std::vector<DType> dtypes;
+    std::vector<DType> dtypes(index_cursor_);
     for (int cursor = 0; cursor < index_cursor_; ++cursor)
-      dtypes.push_back(signature_.dtype(cursor));
+      dtypes[cursor] = signature_.dtype(cursor);
     program_ = with_kinds(program, std::span(dtypes).first(program.input_count),
                           std::span(dtypes).subspan(program.input_count));
 

@@ -1,5 +1,6 @@
 #include "spool/backends/cpu/formula/evaluator.h"
 
+#include <algorithm>
 #include <string>
 
 #include "spool/backends/cpu/formula/compile.h"
@@ -61,6 +62,10 @@ void Evaluator::run(const FormulaCall& call, int threads) {
 }
 
 [[gnu::noinline]] void Evaluator::run_afresh(const FormulaCall& call, int threads) {
+  const auto has_elements = [](const Destination& output) {
+    return !output.is_skipped() && output.tensor().count() > 0;
+  };
+  if (std::ranges::none_of(call.outputs, has_elements)) return;
   const Layout layout(call);
   const std::int64_t rows = layout.across.count();
   if (rows == 0) return;
