@@ -1,5 +1,5 @@
 # compile_together(TARGET GROUP FOLDER...) compiles the sources in these folders as one file. That
-# halves the build, and lets the engine's small functions be inlined into each other. Each source
+# builds faster, and lets the engine's small functions be inlined into each other. Each source
 # still compiles by itself, with -DSPOOL_UNITY_BUILD=OFF.
 option(SPOOL_UNITY_BUILD "Compile related sources as one file" ON)
 
