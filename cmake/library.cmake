@@ -56,6 +56,7 @@ endif()
 
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
 compile_together(spool_library rest core/formula core/train core/files core/debug)
+compile_together(spool_library replay core/replay)
 compile_together(spool_library maps layers/elementwise layers/reduction layers/normalization layers/loss layers/indexing)
 compile_together(spool_library structures layers/shape layers/linear layers/image layers/sketch layers/recurrent)
 compile_together(spool_library modules layers)

@@ -15,6 +15,7 @@
 #include "spool/core/layer/elementwise.h"
 #include "spool/core/layer/registry.h"
 #include "spool/core/layer/shape_solver.h"
+#include "spool/core/replay/replay.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tape/gradcheck.h"
 #include "spool/core/tape/recompute.h"

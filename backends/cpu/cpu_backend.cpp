@@ -22,7 +22,8 @@ std::size_t bytes_of(const Tensor& tensor) { return tensor.count() * size_of(ten
 
 }  // namespace
 
-CpuBackend::CpuBackend(const Device& device) : Backend(device, default_threads()) {}
+CpuBackend::CpuBackend(const Device& device, int threads)
+    : Backend(device, threads > 0 ? threads : default_threads()) {}
 
 Block CpuBackend::allocate(std::int64_t bytes) {
   constexpr std::int64_t huge_page = 2 << 20;

@@ -13,7 +13,8 @@ class FftCache;
 /// Each group of methods is defined in the file of its name.
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const Device& device);
+  /// 0 threads stands for the default.
+  explicit CpuBackend(const Device& device, int threads = 0);
 
   Block allocate(std::int64_t bytes) override;
   void copy_from_host(const void* source, const Tensor& target) override;

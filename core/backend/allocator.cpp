@@ -52,17 +52,21 @@ Storage* Allocator::take_new(int size_class, Backend& backend) {
   // Sizes that keep changing would otherwise leave their peak behind in every class.
   constexpr std::int64_t always_kept = std::int64_t{64} << 20;
   const MemoryStatistics before = statistics();
-  if (before.reserved > 3 * before.peak + always_kept) trim();
+  if (!gives_placeholders && before.reserved > 3 * before.peak + always_kept) trim();
 
   auto storage = std::make_unique<Storage>();
-  storage->block = backend.allocate(bytes);
-  if (!storage->block) {
-    trim();
+  if (gives_placeholders) {
+    storage->name = static_cast<int>(before.system_allocations) + 1;
+  } else {
     storage->block = backend.allocate(bytes);
-  }
-  if (!storage->block) {
-    fail("out of memory on {}: {} bytes more are needed, and {} are in use", backend.device(),
-         bytes, before.in_use);
+    if (!storage->block) {
+      trim();
+      storage->block = backend.allocate(bytes);
+    }
+    if (!storage->block) {
+      fail("out of memory on {}: {} bytes more are needed, and {} are in use", backend.device(),
+           bytes, before.in_use);
+    }
   }
   storage->allocator = this;
   storage->size_class = size_class;
@@ -83,11 +87,11 @@ void Allocator::count_in_use(int size_class) {
 void Allocator::give_back(Storage* storage) noexcept {
   std::unique_lock guard(lock_);
   statistics_.in_use -= bytes_of(storage->size_class);
-  if (!closed_) {
+  if (!closed_ && !gives_placeholders) {
     storage->next_free = std::exchange(free_[storage->size_class], storage);
     return;
   }
-  const bool was_last = statistics_.in_use == 0;
+  const bool was_last = closed_ && statistics_.in_use == 0;
   guard.unlock();
   delete storage;
   if (was_last) delete this;

@@ -25,6 +25,8 @@ class Allocator {
 
   /// Whatever the backend needs of the place that a tensor came from, even after it is gone.
   std::shared_ptr<void> home;
+  /// Its storage has a name of its own each time, and no memory.
+  bool gives_placeholders = false;
 
  private:
   /// Held for a few instructions and almost never contended, where a mutex costs twice as much.

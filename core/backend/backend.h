@@ -13,6 +13,9 @@ namespace spool {
 class Backend;
 
 namespace detail {
+class Plan;
+class Routine;
+
 /// Allocates for a tensor that has a layout without gaps and no data yet.
 void give_storage(Backend& backend, Tensor& tensor);
 Allocator& allocator_of(Backend& backend);
@@ -36,6 +39,7 @@ struct FormulaCall {
   std::span<const Destination> outputs;
   const Shape& shape;
   AxisMask along;
+  std::int64_t first_row = 0;  ///< for errors, if the host runs a larger call in parts
 };
 
 /// Positions along one axis, each with an optional factor.
@@ -117,6 +121,9 @@ class Backend {
   /// The i64 positions that put each row along the last axis in order. Equal elements keep their
   /// order, and NaN is the largest.
   virtual void argsort(const Tensor& x, Order order, const Tensor& positions);
+
+  /// Gets ready to replay a plan, which outlives the result. By default it is run call by call.
+  virtual std::unique_ptr<detail::Routine> prepare(const detail::Plan& plan);
 
   const Device& device() const { return device_; }
 

@@ -116,6 +116,7 @@ void detail::load_under(const TensorFile& file, const std::string& prefix, const
     }
   }
   for (std::size_t n = 0; n < values.size(); ++n) matching.targets[n].second.assign(values[n]);
+  settings_changed();
 }
 
 void load(const Path& path, const TensorMap& tensors, const LoadOptions& options) {

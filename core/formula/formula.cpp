@@ -58,8 +58,12 @@ Formula::Formula(ir::Program&& program) : program_(std::move(program)), serial_(
   }
   for (const int output : program_.outputs) inputs_.push_back(sets[output]);
   if (has_rows_) return;
-  summed_.reset(new Formula(with_summed_outputs(program_)));
+  summed_ = detail::formula_of(with_summed_outputs(program_));
   summed_->terms_ = this;
+}
+
+std::unique_ptr<Formula> detail::formula_of(ir::Program program) {
+  return std::unique_ptr<Formula>(new Formula(std::move(program)));
 }
 
 Formula Formula::gradient_of(const Formula& value, int count) {

@@ -12,7 +12,11 @@ namespace spool {
 /// The most inputs and outputs that one formula may have together.
 inline constexpr int max_operands = 20;
 
+class Formula;
+
 namespace detail {
+
+std::unique_ptr<Formula> formula_of(ir::Program program);
 
 template <std::size_t>
 using ValueAt = Value;
@@ -64,6 +68,8 @@ class Formula {
   const Formula* terms() const { return terms_; }
 
  private:
+  friend std::unique_ptr<Formula> detail::formula_of(ir::Program program);
+
   struct InputSets {
     unsigned all = 0;
     unsigned direct = 0;  // not through a reduction

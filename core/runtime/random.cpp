@@ -29,12 +29,14 @@ Random::Random(Backend& backend, std::uint64_t seed)
 
 void Random::seed(std::uint64_t seed, std::int64_t counter) {
   const std::array state = {static_cast<std::int64_t>(seed), counter};
-  backend_.copy_from_host(state.data(), state_);
+  backend().copy_from_host(state.data(), state_);
 }
 
+Backend& Random::backend() const { return detail::routed(backend_); }
+
 Tensor Random::words(const Shape& shape, DType dtype) {
-  Tensor result = backend_.empty(shape, dtype);
-  backend_.random(state_, result);
+  Tensor result = backend().empty(shape, dtype);
+  backend().random(state_, result);
   return result;
 }
 
@@ -45,22 +47,22 @@ Tensor Random::bits(const Shape& shape) {
     return low_31_bits(high) * base + low_31_bits(low);
   };
   const Tensor pairs = words({checked_count(shape), 2}, DType::i32);
-  const Tensor result = backend_.empty({shape.count()}, DType::i64);
-  run(backend_, join, {view::select(pairs, 1, 0), view::select(pairs, 1, 1)}, {result});
+  const Tensor result = backend().empty({shape.count()}, DType::i64);
+  run(backend(), join, {view::select(pairs, 1, 0), view::select(pairs, 1, 1)}, {result});
   return view::reshape(result, shape);
 }
 
 Tensor Random::uniform(const Shape& shape, DType dtype) {
   check_floating(dtype);
   if (dtype == DType::f32) return words(shape, dtype);
-  Tensor result = backend_.empty(shape, dtype);
+  Tensor result = backend().empty(shape, dtype);
   if (dtype == DType::f64) {
     static const Formula fraction = [](Value bits) { return quotient(bits, 512) * 0x1p-53; };
-    run(backend_, fraction, {bits(shape)}, {result});
+    run(backend(), fraction, {bits(shape)}, {result});
   } else {
     // Rounding to nearest could give 1.
     static const Formula round_down = [](Value u, Value steps) { return floor(u * steps) / steps; };
-    run(backend_, round_down, {words(shape, DType::f32), std::exp2(significand_bits(dtype))},
+    run(backend(), round_down, {words(shape, DType::f32), std::exp2(significand_bits(dtype))},
         {result});
   }
   return result;
@@ -73,8 +75,8 @@ Tensor Random::normal(const Shape& shape, DType dtype) {
   check_floating(dtype);
   const Tensor u = uniform(shape, compute_dtype(dtype));
   const Tensor v = uniform(shape, compute_dtype(dtype));
-  Tensor result = backend_.empty(shape, dtype);
-  run(backend_, box_muller, {u, v}, {result});
+  Tensor result = backend().empty(shape, dtype);
+  run(backend(), box_muller, {u, v}, {result});
   return result;
 }
 

@@ -27,6 +27,7 @@ class Random {
   Tensor bits(const Shape& shape);
 
  private:
+  Backend& backend() const;
   Tensor words(const Shape& shape, DType dtype);
 
   Backend& backend_;

@@ -5,7 +5,7 @@
 
 #include "spool/core/backend/backend.h"
 #include "spool/core/runtime/random.h"
-#include "spool/core/runtime/scope.h"
+#include "spool/core/runtime/thread_state.h"
 #include "spool/core/runtime/timers.h"
 #include "spool/core/runtime/workspace.h"
 
@@ -33,7 +33,8 @@ class Runtime {
   /// The same, among the runtimes of one device. It is what runs a layer on tensors there.
   static Runtime& on(const Device& device);
 
-  Backend& backend() { return *backend_; }
+  /// Under replay it is one that records, so ask again for each use.
+  Backend& backend() { return detail::routed(*backend_); }
   const Device& device() const { return backend_->device(); }
   Random& random() { return random_; }
   Timers& timers() { return timers_; }

@@ -6,12 +6,13 @@
 
 namespace spool {
 
+class Backend;
 class Runtime;
-
 class ShapeSolver;
 
 namespace detail {
 
+class Recorder;
 class Recording;
 struct HeldOutputs;
 
@@ -19,6 +20,7 @@ struct HeldOutputs;
 struct ThreadState {
   Scope<Runtime*>* runtime = nullptr;
   Scope<Recording*>* recording = nullptr;  // a pause is one without a recording
+  Scope<Recorder*>* recorder = nullptr;
   Scope<Mode>* mode = nullptr;
   Scope<bool>* finite_check = nullptr;
   Scope<ShapeSolver*>* solver = nullptr;
@@ -37,6 +39,17 @@ T* innermost(const Scope<T*>* scope) {
 }
 
 extern constinit thread_local ThreadState thread_state;
+
+Backend& recorder_for(Backend& backend);
+
+/// Where calls meant for `backend` go: to replay's recorder, while there is one.
+inline Backend& routed(Backend& backend) {
+  return thread_state.recorder == nullptr ? backend : recorder_for(backend);
+}
+
+/// Says that something other than a tensor has changed which a replayed body may depend on, such
+/// as a module's mode. Each body is then recorded again before its next run.
+void settings_changed();
 
 }  // namespace detail
 }  // namespace spool

@@ -1,10 +1,12 @@
 #include "spool/core/runtime/workspace.h"
 
 #include "spool/core/backend/backend.h"
+#include "spool/core/runtime/thread_state.h"
 
 namespace spool::detail {
 
 Tensor Workspace::take(const Shape& shape, DType dtype) {
+  if (thread_state.recorder != nullptr) return routed(backend_).empty(shape, dtype);
   constexpr std::int64_t alignment = 64;
   const std::int64_t start = used_;
   const std::int64_t end =
@@ -20,7 +22,7 @@ Tensor Workspace::take(const Shape& shape, DType dtype) {
 }
 
 void Workspace::refuse_escape(const Tensor& tensor) const {
-  if (tensor.has_data() && fields(tensor).storage.get() == fields(block_).storage.get()) {
+  if (tensor.has_data() && shares_storage(tensor, block_)) {
     fail("a workspace tensor cannot outlive the call that took it");
   }
 }

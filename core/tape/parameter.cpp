@@ -18,7 +18,7 @@ Parameter::Parameter(Tensor initial)
 
 detail::ParameterState& Parameter::state() const {
   if (!has_data() || !detail::fields(*this).is_parameter) fail("the parameter is undefined");
-  return *detail::fields(*this).storage->parameter;
+  return detail::parameter_state(*this);
 }
 
 bool Parameter::has_grad() const { return state().grad.defined(); }

@@ -138,7 +138,7 @@ void Recording::accumulate_into_parameters() {
     if (slot->grad != nullptr) take_ownership(Runtime::on(slot->value.device()).backend(), *slot);
   }
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
-    ParameterState& parameter = *fields(slot->value).storage->parameter;
+    ParameterState& parameter = parameter_state(slot->value);
     if (slot->grad == nullptr || parameter.is_frozen) continue;
     Tensor gradient = std::move(slot->grad->tensor);
     const std::lock_guard guard(parameter.accumulating);

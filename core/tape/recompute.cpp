@@ -21,7 +21,8 @@ thread_local Scope<bool>* recomputing = nullptr;
 class RandomPositions {
  public:
   explicit RandomPositions(std::span<const Tensor> tensors) {
-    add(Runtime::current());
+    // A plan has one runtime, which need not be the current one.
+    if (thread_state.recorder == nullptr || tensors.empty()) add(Runtime::current());
     for (const Tensor& tensor : tensors) {
       if (tensor.has_data()) add(Runtime::on(tensor.device()));
     }
@@ -34,7 +35,7 @@ class RandomPositions {
   void add(Runtime& runtime) {
     const Tensor& stream = runtime.random().state();
     for (const auto& known : positions_) {
-      if (known.first.address() == stream.address()) return;
+      if (shares_storage(known.first, stream)) return;
     }
     positions_.emplace_back(stream, stream.clone());
   }

@@ -60,7 +60,7 @@ void Recording::clear() {
 bool Recording::follows(const Tensor& tensor) const {
   const TensorFields& self = fields(tensor);
   if (is_consumed_ || !self.storage) return false;
-  return self.is_parameter ? !self.storage->parameter->is_frozen : self.origin.serial == serial_;
+  return self.is_parameter ? !parameter_state(tensor).is_frozen : self.origin.serial == serial_;
 }
 
 bool Recording::refuses(const Tensor& tensor) const {

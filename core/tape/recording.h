@@ -7,7 +7,7 @@
 
 #include "spool/core/backend/operand.h"
 #include "spool/core/layer/inference.h"
-#include "spool/core/runtime/mode.h"
+#include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/arena.h"
 
 namespace spool {
@@ -25,6 +25,14 @@ struct ParameterState {
   bool is_frozen = false;
   std::mutex accumulating;  // tapes on several threads may share a parameter
 };
+
+/// The copy that a body sees and changes while replay records it.
+ParameterState& recorded_state(const StorageRef& parameter);
+
+inline ParameterState& parameter_state(const Tensor& parameter) {
+  const StorageRef& storage = fields(parameter).storage;
+  return thread_state.recorder == nullptr ? *storage->parameter : recorded_state(storage);
+}
 
 /// A gradient on its way back. Few exist at a time, so they are pooled: the tape stays small, and
 /// they stay in cache.

@@ -25,6 +25,7 @@ struct alignas(64) Storage {
   Allocator* allocator = nullptr;  // null if the memory is borrowed from the caller
   Storage* next_free = nullptr;
   int size_class = 0;
+  int name = 0;  // not 0 for a placeholder, which replay records with and which has no memory
   Block block{nullptr, nullptr};
   Device device;
   std::shared_ptr<ParameterState> parameter;

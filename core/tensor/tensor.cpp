@@ -30,6 +30,7 @@ bool detail::is_dense(const Tensor& tensor) {
 
 void Tensor::refuse_without_data() const {
   if (!defined()) fail("the tensor is undefined");
+  if (has_data()) fail("the tensor {} was made while replay recorded, and has no memory", shape());
   fail(
       "the tensor {} has no data: it is a placeholder, was moved from, or was not kept for "
       "backward",
@@ -49,8 +50,8 @@ void Tensor::assign(const Tensor& source) const {
     if (shape()[axis] > 1 && strides()[axis] == 0) fail("assign: the target is a broadcast view");
   }
   // A source that overlaps the target would be read after parts of it were written.
-  const bool shares = source.fields_.storage.get() == fields_.storage.get();
-  const Tensor values = shares ? source.clone() : view::of(source).to(device());
+  const Tensor values =
+      detail::shares_storage(source, *this) ? source.clone() : view::of(source).to(device());
   copy(Runtime::on(device()).backend(), view::broadcast(values, shape()), *this);
 }
 

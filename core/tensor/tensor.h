@@ -69,7 +69,10 @@ class Tensor {
   bool is_contiguous() const;
 
   /// The first element's address on the device. Writes through it escape the tape's checks.
-  void* address() const { return static_cast<std::byte*>(storage().block.get()) + fields_.offset; }
+  void* address() const {
+    if (storage().name != 0) refuse_without_data();
+    return static_cast<std::byte*>(fields_.storage->block.get()) + fields_.offset;
+  }
 
   /// The only element, converted to `T`.
   template <Element T = double>
@@ -149,6 +152,10 @@ inline void describe(Tensor& tensor, const Shape& shape, const Strides& strides,
 
 /// Whether the elements fill a range of memory, in any order of the axes.
 bool is_dense(const Tensor& tensor);
+
+inline bool shares_storage(const Tensor& a, const Tensor& b) {
+  return fields(a).storage.get() == fields(b).storage.get();
+}
 
 /// Whether the storage may be overwritten without anyone else seeing it.
 inline bool is_unshared(const Tensor& tensor) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "spool/core/runtime/mode.h"
+#include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/parameter.h"
 #include "spool/core/tensor/create.h"
 
@@ -118,6 +118,7 @@ TensorMap state_of(M& module) {
 template <Module M>
 void set_mode(M& module, std::optional<Mode> mode) {
   detail::visited(module, {.mode = std::make_optional(mode)});
+  detail::settings_changed();
 }
 
 /// A plain copy of a module shares its tensors; this one has its own. Tied weights stay tied and

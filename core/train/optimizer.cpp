@@ -40,6 +40,7 @@ void Optimizer::set_group(const Parameters& group, const GroupOptions& options) 
       fail("set_group: '{}' is not one of the optimizer's parameters", name);
   }
   for (const auto& [name, parameter] : group) groups_[places.at(parameter.address())] = options;
+  detail::settings_changed();
 }
 
 void Optimizer::step() {

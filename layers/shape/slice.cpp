@@ -91,7 +91,7 @@ struct SliceScatter {
   void keep(Keep& /*nothing*/) const {}
 
   void forward(Forward& c) const {
-    if (c.output().address() != c.input(0).address()) c.copy(c.input(0), c.output());
+    if (!detail::shares_storage(c.output(), c.input(0))) c.copy(c.input(0), c.output());
     c.copy(c.input(1), slice.part(c.output()));
   }
   void backward(Backward& c) const {

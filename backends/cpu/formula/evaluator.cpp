@@ -55,9 +55,9 @@ bool is_few_terms(const FormulaCall& call, const Layout& layout) {
          std::ranges::all_of(call.outputs, is_exact);
 }
 
-[[noreturn]] void report(const Formula& formula, const Failure& failure) {
-  throw Error(describe_unmet(formula.program().messages[failure.message], failure.shown,
-                             formula.has_rows(), failure.row));
+[[noreturn]] void report(const FormulaCall& call, const Failure& failure) {
+  throw Error(describe_unmet(call.formula.program().messages[failure.message], failure.shown,
+                             call.formula.has_rows(), call.first_row + failure.row));
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ bool is_few_terms(const FormulaCall& call, const Layout& layout) {
 void Evaluator::run(const FormulaCall& call, int threads) {
   Memo* memo = memos_.find(call);
   if (memo == nullptr || !scratch_[0].holds(memo->frame())) return run_afresh(call, threads);
-  if (const Failure& failure = memo->run(); failure.row >= 0) report(call.formula, failure);
+  if (const Failure& failure = memo->run(); failure.row >= 0) report(call, failure);
 }
 
 [[gnu::noinline]] void Evaluator::run_afresh(const FormulaCall& call, int threads) {
@@ -111,7 +111,7 @@ void Evaluator::run(const FormulaCall& call, int threads) {
     return static_cast<std::uint64_t>(part.frame.failure.row);
   };
   const Failure& first = std::ranges::min_element(scratch, {}, row_of)->frame.failure;
-  if (first.row >= 0) report(call.formula, first);
+  if (first.row >= 0) report(call, first);
 }
 
 void Evaluator::run_term_by_term(const FormulaCall& call, int threads) {
