@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "spool/backends/cuda/faults.h"
 #include "spool/backends/cuda/kernels.h"
 #include "spool/backends/cuda/transfers.h"
@@ -32,6 +34,13 @@ class CudaBackend final : public Backend {
               const Tensor& columns) override;
   void fold(const Tensor& columns, const Window& window, Destination image) override;
 
+  std::unique_ptr<Routine> prepare(const Plan& plan) override;
+
+  /// Keeps something that a call needs for as long as any graph that is being made of the call.
+  void reserve(std::shared_ptr<const void> resource) const {
+    if (reserved_ != nullptr) reserved_->insert(std::move(resource));
+  }
+
   /// How many blocks the device runs at once.
   std::int64_t resident_blocks() const { return resident_blocks_; }
 
@@ -43,6 +52,8 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  friend class GraphRoutine;
+
   void download(const Transfers::Download& copy);
   cublasHandle_t blas();
   FftPlans& fft_plans();
@@ -54,7 +65,11 @@ class CudaBackend final : public Backend {
   Transfers transfers_;
   Faults faults_;
   Owned<cublasHandle_t, cublasDestroy> blas_;  // made on first use
+  Owned<void*, cudaFree> blas_workspace_;
+  cudaStream_t blas_stream_ = nullptr;
   std::shared_ptr<FftPlans> fft_plans_;
+  std::weak_ptr<Allocator> graph_pool_;
+  std::set<std::shared_ptr<const void>>* reserved_ = nullptr;
 };
 
 }  // namespace spool::detail::cuda

@@ -1,5 +1,6 @@
 // cuFFT's spectra are [..., bins, 2], so each passes through a copy of that shape.
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -10,12 +11,12 @@
 namespace spool::detail::cuda {
 namespace {
 
-class Plan {
+class FftPlan {
  public:
-  Plan() { check(cufftCreate(&handle), "make a plan"); }
-  ~Plan() { Destroyer<cufftDestroy>()(handle); }
-  Plan(const Plan&) = delete;
-  Plan& operator=(const Plan&) = delete;
+  FftPlan() { check(cufftCreate(&handle), "make a plan"); }
+  ~FftPlan() { Destroyer<cufftDestroy>()(handle); }
+  FftPlan(const FftPlan&) = delete;
+  FftPlan& operator=(const FftPlan&) = delete;
 
   cufftHandle handle = 0;
   std::size_t scratch_bytes = 0;
@@ -40,11 +41,14 @@ bool suits_cufft(const Tensor& signal, DType dtype) {
 
 class FftPlans {
  public:
-  FftPlans(Backend& backend, const Stream& stream) : backend_(backend), stream_(stream) {}
+  FftPlans(CudaBackend& backend, const Stream& stream) : backend_(backend), stream_(stream) {}
 
   void transform(cufftType type, const Shape& signal, const Tensor& from, const Tensor& to) {
     stream_.submit({&from, &to}, [&] {
-      const Plan& plan = find(type, signal[-1], signal.before(-1).count());
+      const std::shared_ptr<FftPlan> found = find(type, signal[-1], signal.before(-1).count());
+      backend_.reserve(found);
+      const FftPlan& plan = *found;
+      check(cufftSetStream(plan.handle, stream_.handle()), "take a stream");
       const Tensor scratch =
           backend_.empty({static_cast<std::int64_t>(plan.scratch_bytes)}, DType::u8);
       check(cufftSetWorkArea(plan.handle, scratch.address()), "take its scratch memory");
@@ -53,27 +57,27 @@ class FftPlans {
   }
 
  private:
-  const Plan& find(cufftType type, Integer size, Integer rows) {
-    constexpr std::size_t most_kept = 64;
+  std::shared_ptr<FftPlan> find(cufftType type, Integer size, Integer rows) {
+    constexpr std::ptrdiff_t most_kept = 64;
     const std::tuple key{type, size, rows};
-    if (const auto found = plans_.find(key); found != plans_.end()) return *found->second;
-    if (plans_.size() == most_kept) {
+    if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+    const auto is_in_no_graph = [](const auto& entry) { return entry.second.use_count() == 1; };
+    if (std::ranges::count_if(plans_, is_in_no_graph) >= most_kept) {
       stream_.wait();
-      plans_.clear();
+      std::erase_if(plans_, is_in_no_graph);
     }
-    auto plan = std::make_unique<Plan>();
+    auto plan = std::make_shared<FftPlan>();
     const std::string action = fmt::format("plan for {} rows of {}", rows, size);
     check(cufftSetAutoAllocation(plan->handle, 0), action);
     check(cufftMakePlanMany64(plan->handle, 1, &size, nullptr, 1, 1, nullptr, 1, 1, type, rows,
                               &plan->scratch_bytes),
           action);
-    check(cufftSetStream(plan->handle, stream_.handle()), action);
-    return *(plans_[key] = std::move(plan));
+    return plans_[key] = std::move(plan);
   }
 
-  Backend& backend_;
+  CudaBackend& backend_;
   const Stream& stream_;
-  std::map<std::tuple<cufftType, Integer, Integer>, std::unique_ptr<Plan>> plans_;
+  std::map<std::tuple<cufftType, Integer, Integer>, std::shared_ptr<FftPlan>> plans_;
 };
 
 FftPlans& CudaBackend::fft_plans() {

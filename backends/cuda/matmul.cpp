@@ -82,17 +82,29 @@ void multiply(cublasHandle_t blas, const Tensor& a, const Tensor& b, Destination
 
 }  // namespace
 
+// With a workspace of ours, cuBLAS allocates nothing in a graph, and has the same room there as
+// outside. The sizes are those that NVIDIA recommends.
 cublasHandle_t CudaBackend::blas() {
-  if (blas_) return blas_.get();
-  cublasHandle_t handle = nullptr;
-  check(cublasCreate(&handle), "start");
-  decltype(blas_) owner(handle);
-  check(cublasSetStream(handle, stream_.handle()), "take a stream");
-  // Else it may add the parts of a long sum in a half type.
-  check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-        "keep its sums in f32");
-  blas_ = std::move(owner);
-  return handle;
+  const std::size_t workspace_bytes = architecture_ >= 90 ? 32 << 20 : 4 << 20;
+  if (!blas_) {
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, workspace_bytes), "allocate a workspace for cuBLAS");
+    blas_workspace_.reset(memory);
+    cublasHandle_t handle = nullptr;
+    check(cublasCreate(&handle), "start");
+    decltype(blas_) owner(handle);
+    // Else it may add the parts of a long sum in a half type.
+    check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+          "keep its sums in f32");
+    blas_ = std::move(owner);
+  }
+  if (blas_stream_ != stream_.handle()) {
+    check(cublasSetStream(blas_.get(), stream_.handle()), "take a stream");
+    check(cublasSetWorkspace(blas_.get(), blas_workspace_.get(), workspace_bytes),
+          "take a workspace");
+    blas_stream_ = stream_.handle();
+  }
+  return blas_.get();
 }
 
 void CudaBackend::matmul(const Tensor& a, const Tensor& b, Destination c) {

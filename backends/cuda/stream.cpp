@@ -6,6 +6,15 @@
 #include "spool/core/backend/allocator.h"
 
 namespace spool::detail::cuda {
+namespace {
+
+Owned<cudaStream_t, cudaStreamDestroy> make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
+  return Owned<cudaStream_t, cudaStreamDestroy>(stream);
+}
+
+}  // namespace
 
 Event make_event() {
   cudaEvent_t event = nullptr;
@@ -18,9 +27,7 @@ Stream::Stream(const Device& device, Backend& backend) : device_(device) {
   check(cudaGetDeviceCount(&count), fmt::format("open the device '{}'", device));
   if (device.index() >= count) fail("there is no device '{}': CUDA finds {}", device, count);
   select();
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
-  handle_ = Owned<cudaStream_t, cudaStreamDestroy>(stream);
+  handle_ = make_stream();
   allocator_of(backend).home = handle_;
   mark_ = make_event();
 }
@@ -31,6 +38,7 @@ void Stream::wait() const { check(cudaStreamSynchronize(handle()), "finish its w
 
 std::vector<cudaStream_t> Stream::other_homes(List<const Tensor*> tensors) const {
   std::vector<cudaStream_t> others;
+  if (is_capturing_) return others;
   for (const Tensor* tensor : tensors) {
     if (tensor == nullptr || !tensor->has_data()) continue;
     if (tensor->device() != device_)
@@ -44,6 +52,36 @@ std::vector<cudaStream_t> Stream::other_homes(List<const Tensor*> tensors) const
 void Stream::order(cudaStream_t earlier, cudaStream_t later) const {
   check(cudaEventRecord(mark_.get(), earlier), "mark a stream");
   check(cudaStreamWaitEvent(later, mark_.get(), cudaEventWaitDefault), "order two streams");
+}
+
+void Stream::launch(const Graph& graph) const {
+  check(cudaGraphLaunch(graph.get(), handle()), "launch a graph");
+}
+
+Graph Stream::capture(const std::function<void()>& calls) {
+  select();
+  if (!capturing_) capturing_ = make_stream();
+  check(cudaStreamBeginCapture(capturing_.get(), cudaStreamCaptureModeThreadLocal),
+        "begin to capture a graph");
+  is_capturing_ = true;
+  std::exception_ptr failure;
+  try {
+    calls();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  is_capturing_ = false;
+  cudaGraph_t nodes = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(capturing_.get(), &nodes);
+  const Owned<cudaGraph_t, cudaGraphDestroy> owner(nodes);
+  if (failure) {
+    cudaGetLastError();
+    std::rethrow_exception(failure);
+  }
+  check(status, "capture a graph");
+  cudaGraphExec_t graph = nullptr;
+  check(cudaGraphInstantiate(&graph, nodes, 0), "make a graph ready");
+  return Graph(graph);
 }
 
 void Stream::launch_with(cudaKernel_t kernel, const Grid& grid, const void* arguments) const {

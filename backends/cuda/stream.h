@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "spool/backends/cuda/device/fault_record.h"
@@ -10,6 +11,8 @@ namespace spool::detail::cuda {
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 Event make_event();
+
+using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return (count + size - 1) / size;
@@ -30,7 +33,8 @@ class Stream {
  public:
   Stream(const Device& device, Backend& backend);
 
-  cudaStream_t handle() const { return handle_.get(); }
+  /// Where work goes now.
+  cudaStream_t handle() const { return is_capturing_ ? capturing_.get() : handle_.get(); }
   /// Makes the device this thread's current one.
   void select() const;
 
@@ -50,6 +54,12 @@ class Stream {
     launch_with(kernel, grid, &arguments);
   }
 
+  void launch(const Graph& graph) const;
+
+  /// A graph of the work that `calls` submits, none of which is run. Its tensors are ordered with
+  /// their homes when it is launched.
+  Graph capture(const std::function<void()>& calls);
+
   void wait() const;
 
  private:
@@ -61,6 +71,9 @@ class Stream {
   Device device_;
   std::shared_ptr<CUstream_st> handle_;
   Event mark_;
+  // Other threads may order their work with `handle_` at any time, and would join a capture there.
+  Owned<cudaStream_t, cudaStreamDestroy> capturing_;
+  bool is_capturing_ = false;
 };
 
 }  // namespace spool::detail::cuda

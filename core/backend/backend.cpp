@@ -1,12 +1,11 @@
 #include "spool/core/backend/backend.h"
 
-#include <dlfcn.h>
-
 #include <map>
 #include <mutex>
 #include <string>
 
 #include "spool/core/backend/allocator.h"
+#include "spool/core/backend/plugin.h"
 
 namespace spool {
 namespace {
@@ -21,23 +20,13 @@ BackendRegistry& backend_registry() {
   return registry;
 }
 
-#define SPOOL_QUOTED(name) #name
-#define SPOOL_TEXT_OF(macro) SPOOL_QUOTED(macro)
-
-/// The entry point has Spool's version in its name, since the library shares Spool's types and
-/// calls its functions. Null if `dlerror` has a reason.
-BackendFactory load_backend(std::string_view name) {
-  void* library = dlopen(fmt::format("libspool-{}.so", name).c_str(), RTLD_NOW);
-  void* entry = library != nullptr ? dlsym(library, SPOOL_TEXT_OF(SPOOL_BACKEND_ENTRY)) : nullptr;
-  return entry != nullptr ? reinterpret_cast<BackendFactory (*)()>(entry)() : nullptr;
-}
-
 BackendFactory find_backend(const Device& device) {
   BackendRegistry& registry = backend_registry();
   const std::lock_guard guard(registry.mutex);
   const auto found = registry.factories.find(device.backend());
   if (found != registry.factories.end()) return found->second;
-  if (const BackendFactory loaded = load_backend(device.backend()))
+  if (const auto loaded =
+          detail::load_plugin<BackendFactory>(device.backend(), SPOOL_TEXT_OF(SPOOL_BACKEND_ENTRY)))
     return registry.factories[std::string(device.backend())] = loaded;
   std::string names;
   for (const auto& [name, factory] : registry.factories)
@@ -75,6 +64,10 @@ void detail::give_storage(Backend& backend, Tensor& tensor) {
 }
 
 detail::Allocator& detail::allocator_of(Backend& backend) { return *backend.allocator_; }
+
+detail::Allocator* detail::exchange_allocator(Backend& backend, Allocator* allocator) {
+  return std::exchange(backend.allocator_, allocator);
+}
 
 void register_backend(std::string_view name, BackendFactory factory) {
   BackendRegistry& registry = backend_registry();

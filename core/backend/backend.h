@@ -19,6 +19,8 @@ class Routine;
 /// Allocates for a tensor that has a layout without gaps and no data yet.
 void give_storage(Backend& backend, Tensor& tensor);
 Allocator& allocator_of(Backend& backend);
+/// Has the backend take its tensors from another allocator, and returns the one before.
+Allocator* exchange_allocator(Backend& backend, Allocator* allocator);
 }  // namespace detail
 
 /// In bytes, as rounded up by the allocator.
@@ -142,6 +144,8 @@ class Backend {
   friend class Runtime;
   friend void detail::give_storage(Backend& backend, Tensor& tensor);
   friend detail::Allocator& detail::allocator_of(Backend& backend);
+  friend detail::Allocator* detail::exchange_allocator(Backend& backend,
+                                                       detail::Allocator* allocator);
 
   Device device_;
   int threads_;

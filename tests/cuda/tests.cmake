@@ -75,3 +75,7 @@ plant(missing-synchronization transfers.cpp "stream_.wait();" ""
   "values go to the device*" "THREW|NOT correct")
 plant(swapped-operands matmul.cpp "left(b), right(a)" "left(a), right(b)"
   "products of square matrices" "element [0-9]+ is")
+plant(freed-temporaries graphs.cpp "pool = graph_pool_.lock();" "pool(&allocator_of(*this), [](Allocator*) {});"
+  "a graph keeps its temporaries*" "THREW|NOT correct")
+plant(forgotten-fault graphs.cpp "seal();" "(void)seal;"
+  "a fault in a graph*" "NOT correct")

@@ -12,6 +12,7 @@ struct uint4 {
 #include "spool/backends/cuda/device/kernels.cu"
 
 SIMULATE(check_positions);
+SIMULATE(seal_fault);
 SIMULATE(merge_runs);
 SIMULATE(find_starts);
 SIMULATE(copy_rows_1);

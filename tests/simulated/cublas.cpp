@@ -14,6 +14,8 @@ using namespace simulated;  // NOLINT(google-global-names-in-headers): a unity b
 struct cublasContext {
   int device = current_device;
   cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
+  std::size_t workspace_bytes = 0;
 };
 
 namespace {
@@ -96,6 +98,7 @@ const char* cublasGetStatusString(cublasStatus_t status) {
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  if (breaks_capture()) return CUBLAS_STATUS_NOT_INITIALIZED;
   *handle = new cublasContext;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -105,8 +108,16 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+// It also goes back to the default workspace.
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
-  handle->stream = streamId;
+  *handle = {handle->device, streamId};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace,
+                                  size_t workspaceSizeInBytes) {
+  if (reinterpret_cast<std::uintptr_t>(workspace) % 256 != 0) return CUBLAS_STATUS_INVALID_VALUE;
+  *handle = {handle->device, handle->stream, workspace, workspaceSizeInBytes};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -132,6 +143,11 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
   }
   if (!is_supported(Atype, Btype, Ctype, computeType)) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (handle->device != current_device) return CUBLAS_STATUS_EXECUTION_FAILED;
+  // Without a workspace of the caller's it would allocate.
+  if (handle->workspace == nullptr
+          ? breaks_capture()
+          : !Locked()->memory.holds(handle->workspace, handle->workspace_bytes))
+    return CUBLAS_STATUS_EXECUTION_FAILED;
 
   // The two numbers have the compute type, and are read from the host during the call.
   const auto number_at = [&](const void* number) {

@@ -20,11 +20,6 @@ constexpr int device_count = 2;
 
 thread_local cudaError_t last_error = cudaSuccess;
 
-cudaError_t noted(cudaError_t status) {
-  if (status != cudaSuccess) last_error = status;
-  return status;
-}
-
 /// Pinned memory, by start, with its size.
 auto& pinned() {
   static auto& blocks = *new std::map<const char*, std::size_t, std::greater<>>;
@@ -81,12 +76,21 @@ std::pair<const char*, const char*> words_for(cudaError_t error) {
     WORDS(cudaErrorIllegalInstruction,
           "a misaligned access, an overflow or an index past an array");
     WORDS(cudaErrorLaunchTimeout, "threads wait at a barrier that others never reach");
+    WORDS(cudaErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing");
+    WORDS(cudaErrorStreamCaptureInvalidated,
+          "operation failed due to a previous error during capture");
+    WORDS(cudaErrorIllegalState, "the operation cannot be performed in the present state");
     WORDS(cudaErrorNotSupported, "that is not simulated");
     default: return {"cudaErrorUnknown", "unknown error"};
   }
 }
 
 }  // namespace
+
+cudaError_t simulated::noted(cudaError_t status) {
+  if (status != cudaSuccess) last_error = status;
+  return status;
+}
 
 const char* cudaGetErrorName(cudaError_t error) { return words_for(error).first; }
 const char* cudaGetErrorString(cudaError_t error) { return words_for(error).second; }
@@ -117,11 +121,13 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
 }
 
 cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   *devPtr = Locked()->memory.allocate(size);
   return noted(*devPtr != nullptr ? cudaSuccess : cudaErrorMemoryAllocation);
 }
 
 cudaError_t cudaFree(void* devPtr) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   if (devPtr == nullptr) return cudaSuccess;
   const cudaError_t status = wait_for_all(*device);
@@ -129,6 +135,7 @@ cudaError_t cudaFree(void* devPtr) {
 }
 
 cudaError_t cudaMallocHost(void** ptr, std::size_t size) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   *ptr = std::memset(new char[size], garbage, size);
   pinned()[static_cast<char*>(*ptr)] = size;
@@ -137,6 +144,7 @@ cudaError_t cudaMallocHost(void** ptr, std::size_t size) {
 
 // It is not documented to wait, so a copy that is still queued then fails.
 cudaError_t cudaFreeHost(void* ptr) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   if (pinned().erase(static_cast<char*>(ptr)) == 0) return noted(cudaErrorInvalidValue);
   delete[] static_cast<char*>(ptr);
@@ -146,6 +154,16 @@ cudaError_t cudaFreeHost(void* ptr) {
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   const Locked device;
+  if (kind == cudaMemcpyDeviceToDevice) {
+    return noted(device->enqueue(stream, [=] {
+      if (!Locked()->reach(src, count) || !Locked()->reach(dst, count))
+        return cudaErrorIllegalAddress;
+      std::memcpy(dst, src, count);
+      return cudaSuccess;
+    }));
+  }
+  // A graph would use the host's memory again at each launch.
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const void* on_host = kind == cudaMemcpyHostToDevice ? src : dst;
   const void* on_device = kind == cudaMemcpyHostToDevice ? dst : src;
   if ((kind != cudaMemcpyHostToDevice && kind != cudaMemcpyDeviceToHost) ||
@@ -181,11 +199,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   return noted(device->wait(*stream, stream->submitted()));
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   return noted(Locked()->enqueue(stream, [mark = *event] {
     return mark.stream != nullptr ? Locked()->run(*mark.stream, mark.position) : cudaSuccess;
   }));
@@ -202,6 +222,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   if (stream->is_destroyed || stream->device != event->device)
     return noted(cudaErrorInvalidResourceHandle);
@@ -210,12 +231,14 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   const bool is_pending = event->stream != nullptr && event->stream->finished < event->position;
   return is_pending && device->failure == cudaSuccess ? cudaErrorNotReady : noted(device->failure);
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   if (event->stream == nullptr) return cudaSuccess;
   return noted(Locked()->wait(*event->stream, event->position));
 }
@@ -223,6 +246,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**,
                                 unsigned /*numJitOptions*/, cudaLibraryOption*, void**,
                                 unsigned /*numLibraryOptions*/) {
+  if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   *library = static_cast<cudaLibrary_t>(load_library(code));
   return noted(*library != nullptr ? cudaSuccess : cudaErrorInvalidKernelImage);
 }

@@ -22,6 +22,9 @@ Device& the_device() {
 /// How often the host has waited for the device.
 extern "C" long simulated_waits() { return Locked()->waits; }
 
+/// How often it has put something into a stream.
+extern "C" long simulated_submissions() { return Locked()->submissions; }
+
 Locked::Locked() : device_(the_device()), guard_(device_.mutex) {}
 
 cudaError_t Device::enqueue(cudaStream_t stream, Work work) {
@@ -29,6 +32,12 @@ cudaError_t Device::enqueue(cudaStream_t stream, Work work) {
   if (stream == nullptr) return cudaErrorNotSupported;  // the default stream waits for all others
   if (stream->is_destroyed || stream->device != current_device)
     return cudaErrorInvalidResourceHandle;
+  if (stream->capture != nullptr) {
+    if (stream->capture->is_invalid) return cudaErrorStreamCaptureInvalidated;
+    stream->capture->nodes.push_back(std::move(work));
+    return cudaSuccess;
+  }
+  ++submissions;
   stream->queue.push_back(std::move(work));
   return cudaSuccess;
 }

@@ -9,17 +9,27 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <vector>
 
 #include "memory.h"
 
 using Work = std::function<cudaError_t()>;
 
 // The types behind CUDA's handles. Streams are kept for good, since events may outlive them.
+struct CUgraph_st {
+  int device = 0;
+  std::vector<Work> nodes;
+  bool is_invalid = false;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
 struct CUstream_st {
   int device = 0;
   bool is_destroyed = false;
   std::deque<Work> queue;
   std::size_t finished = 0;
+  CUgraph_st* capture = nullptr;  // gets the work, if there is one
 
   std::size_t submitted() const { return finished + queue.size(); }
 };
@@ -33,6 +43,19 @@ struct CUevent_st {
 namespace simulated {
 
 inline thread_local int current_device = 0;
+
+/// What this thread is capturing.
+inline thread_local CUgraph_st* own_capture = nullptr;
+
+/// For a call that waits, allocates or reaches beyond the graph: if this thread is capturing, that
+/// is an error and ends the capture's use.
+inline bool breaks_capture() {
+  if (own_capture != nullptr) own_capture->is_invalid = true;
+  return own_capture != nullptr;
+}
+
+/// Keeps an error for cudaGetLastError.
+cudaError_t noted(cudaError_t status);
 
 struct Device {
   /// Refuses a stream that is gone or is another device's.
@@ -52,6 +75,7 @@ struct Device {
   std::list<CUstream_st> streams;
   cudaError_t failure = cudaSuccess;
   long waits = 0;
+  long submissions = 0;  // of work or of a whole graph
 };
 
 /// Holds the device's lock until the end of the expression, or of its scope.

@@ -18,6 +18,12 @@ KERNEL(check_positions, CheckPositions) {
     report(call.reporter, n, call.size, call.positions[n]);
 }
 
+// A graph's calls have the same numbers at each launch. So it ends by giving a fault a number that
+// no call has, or a later launch could take that fault for its own.
+KERNEL(seal_fault, Reporter) {
+  if (call.record->call != 0) call.record->call = ~Word(0);
+}
+
 KERNEL(merge_runs, MergeRuns) {
   if (thread_in_grid() < call.count) merge(call, thread_in_grid());
 }

@@ -1,0 +1,134 @@
+// A plan as CUDA graphs: one for each stretch of calls between those that must be made on the host.
+//
+// A graph has its addresses built in. So buffers that move from run to run are copied to and from
+// fixed ones, and the backend's temporaries come from a pool that only graphs use. Nothing can be
+// compiled, planned or allocated during a capture, so the first run is made call by call, which
+// leaves all of that ready, and is captured afterwards.
+
+#include <algorithm>
+#include <optional>
+
+#include "spool/backends/cuda/cuda_backend.h"
+#include "spool/core/backend/allocator.h"
+#include "spool/core/replay/plan.h"
+
+namespace spool::detail::cuda {
+
+class GraphRoutine final : public Routine {
+ public:
+  GraphRoutine(CudaBackend& backend, const Plan& plan, std::shared_ptr<Allocator> pool)
+      : backend_(backend), plan_(plan), pool_(std::move(pool)), fixed_(plan.buffers.size()) {
+    for (std::size_t n = 0; n < fixed_.size(); ++n) {
+      const Buffer& buffer = plan.buffers[n];
+      if (buffer.role != Buffer::Role::given && buffer.role != Buffer::Role::result) continue;
+      fixed_[n] = backend.empty({buffer.reach.size()}, DType::u8);
+      fields(fixed_[n]).offset = -buffer.reach.begin;
+    }
+  }
+
+  void run(std::span<const Tensor> buffers) override {
+    std::vector<Tensor> used(buffers.begin(), buffers.end());
+    std::vector<const Tensor*> all;
+    std::vector<void*> addresses;
+    for (std::size_t n = 0; n < used.size(); ++n) {
+      if (fixed_[n].defined()) used[n] = fixed_[n];
+      if (plan_.buffers[n].role == Buffer::Role::given) move(n, buffers[n], fixed_[n]);
+      all.push_back(&used[n]);
+      addresses.push_back(used[n].has_data() ? used[n].address() : nullptr);
+    }
+    if (addresses_ == addresses) {
+      for (const Stretch& stretch : stretches_) {
+        if (stretch.graph)
+          backend_.stream_.submit(all, [&] { backend_.stream_.launch(stretch.graph); });
+        if (stretch.then != nullptr) issue(backend_, *stretch.then, used);
+      }
+    } else {
+      addresses_.reset();
+      run_and_capture(used);
+      addresses_ = std::move(addresses);
+    }
+    for (std::size_t n = 0; n < used.size(); ++n) {
+      if (fixed_[n].defined() && plan_.buffers[n].is_written) move(n, fixed_[n], buffers[n]);
+    }
+  }
+
+ private:
+  struct Stretch {
+    Graph graph;
+    const Call* then;
+  };
+
+  /// While it lives, all that the backend takes for a call stays reserved for the routine.
+  class Reserving {
+   public:
+    explicit Reserving(GraphRoutine& routine)
+        : backend_(routine.backend_), usual_(exchange_allocator(backend_, routine.pool_.get())) {
+      backend_.reserved_ = &routine.reserved_;
+    }
+    ~Reserving() {
+      backend_.reserved_ = nullptr;
+      exchange_allocator(backend_, usual_);
+    }
+    Reserving(const Reserving&) = delete;
+    Reserving& operator=(const Reserving&) = delete;
+
+   private:
+    CudaBackend& backend_;
+    Allocator* usual_;
+  };
+
+  void move(std::size_t buffer, const Tensor& source, const Tensor& target) const {
+    const Bytes reach = plan_.buffers[buffer].reach;
+    if (reach.size() == 0) return;
+    backend_.stream_.submit({&source, &target}, [&] {
+      check(cudaMemcpyAsync(static_cast<std::byte*>(target.address()) + reach.begin,
+                            static_cast<std::byte*>(source.address()) + reach.begin, reach.size(),
+                            cudaMemcpyDeviceToDevice, backend_.stream_.handle()),
+            "copy on the device");
+    });
+  }
+
+  void run_and_capture(std::span<const Tensor> buffers) {
+    const Reserving reserving(*this);
+    const auto seal = [&] {
+      backend_.launch("seal_fault", {1, 1}, {}, backend_.faults_.observer());
+    };
+    for (const Call& call : plan_.calls) issue(backend_, call, buffers);
+    seal();
+    stretches_.clear();
+    for (auto first = plan_.calls.begin(); first != plan_.calls.end();) {
+      const auto last = std::ranges::find_if(first, plan_.calls.end(), &Call::is_ordered);
+      Stretch stretch{nullptr, last != plan_.calls.end() ? &*last : nullptr};
+      if (first != last) {
+        stretch.graph = backend_.stream_.capture([&] {
+          for (; first != last; ++first) issue(backend_, *first, buffers);
+          seal();
+        });
+      }
+      if (stretch.then != nullptr) ++first;
+      stretches_.push_back(std::move(stretch));
+    }
+  }
+
+  CudaBackend& backend_;
+  const Plan& plan_;
+  std::shared_ptr<Allocator> pool_;
+  std::set<std::shared_ptr<const void>> reserved_;
+  std::vector<Tensor> fixed_;                    // for each buffer that moves
+  std::optional<std::vector<void*>> addresses_;  // of the buffers in the graphs, once there are any
+  std::vector<Stretch> stretches_;
+};
+
+// A backend's graphs run one after another, so they can share their temporaries.
+std::unique_ptr<Routine> CudaBackend::prepare(const Plan& plan) {
+  std::shared_ptr<Allocator> pool = graph_pool_.lock();
+  if (!pool) {
+    pool = {new Allocator, [](Allocator* unused) { unused->close(); }};
+    pool->home = allocator_of(*this).home;
+    pool->keeps_cache = true;
+    graph_pool_ = pool;
+  }
+  return std::make_unique<GraphRoutine>(*this, plan, std::move(pool));
+}
+
+}  // namespace spool::detail::cuda
