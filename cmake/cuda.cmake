@@ -38,13 +38,9 @@ function(embed_device_code source)
 endfunction()
 
 add_library(spool_cuda_settings INTERFACE)
-target_compile_features(spool_cuda_settings INTERFACE cxx_std_20)
-target_include_directories(spool_cuda_settings INTERFACE ${include_root})
-target_compile_definitions(spool_cuda_settings INTERFACE SPOOL_BACKEND_ENTRY=${backend_entry})
-target_compile_options(spool_cuda_settings INTERFACE -fPIC -fno-semantic-interposition)
 # CUDA::nvrtc would bring in the driver's library, which a machine without a GPU lacks.
 target_link_libraries(spool_cuda_settings INTERFACE
-  fmt::fmt CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_nvrtc_LIBRARY})
+  spool_plugin_settings CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_nvrtc_LIBRARY})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${cuda_folder}/*.cpp)
 add_library(spool_cuda_objects OBJECT ${sources})
@@ -52,15 +48,6 @@ target_link_libraries(spool_cuda_objects PRIVATE spool_cuda_settings)
 compile_together(spool_cuda_objects cuda backends/cuda backends/cuda/formula)
 
 embed_device_code(${PROJECT_BINARY_DIR}/embedded.cpp)
-add_library(spool-cuda MODULE ${PROJECT_BINARY_DIR}/embedded.cpp)
+add_plugin(cuda ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(spool-cuda PRIVATE spool_cuda_objects spool_cuda_settings)
 add_dependencies(spool-cuda spool_cuda_kernels)
-
-# Whatever links Spool gets the backend built and finds it. The backend calls the program's own copy
-# of Spool, so that there is one set of runtimes, scopes and allocators.
-add_dependencies(spool spool-cuda)
-set_target_properties(spool_library PROPERTIES BUILD_RPATH $ORIGIN)  # a shared one does the loading
-target_link_options(spool INTERFACE
-  "$<BUILD_INTERFACE:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>"
-  "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}>"
-  LINKER:--export-dynamic-symbol=*5spool*)

@@ -8,12 +8,15 @@ install(EXPORT spool-targets NAMESPACE spool:: DESTINATION ${package_folder})
 install(DIRECTORY core layers DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
   FILES_MATCHING PATTERN *.h PATTERN spool.h EXCLUDE)
 install(FILES layers/spool.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
-if(TARGET spool-cuda)
-  install(TARGETS spool-cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})
-  set_target_properties(spool-cuda PROPERTIES INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
-endif()
 set_target_properties(spool_library PROPERTIES INSTALL_RPATH $ORIGIN)
 
+# What `find_package(spool COMPONENTS ...)` can ask for.
+set(components "")
+foreach(name cuda mpi cuda-ranks)
+  if(TARGET spool-${name})
+    list(APPEND components ${name})
+  endif()
+endforeach()
 configure_package_config_file(cmake/spool-config.cmake.in spool-config.cmake INSTALL_DESTINATION ${package_folder})
 write_basic_package_version_file(spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/spool-config.cmake ${PROJECT_BINARY_DIR}/spool-config-version.cmake

@@ -36,9 +36,6 @@ target_compile_options(spool_library PRIVATE -ffp-contract=off -fno-math-errno -
 # Processors with SSSE3 but no SSE4 are too rare to compile every kernel once more for.
 set(highway_targets HWY_DISABLED_TARGETS=HWY_SSSE3)
 target_compile_definitions(spool_library PRIVATE ${highway_targets})
-# The entry point of the backends that are libraries of their own.
-string(MAKE_C_IDENTIFIER spool_backend_${PROJECT_VERSION} backend_entry)
-target_compile_definitions(spool_library PRIVATE SPOOL_BACKEND_ENTRY=${backend_entry})
 target_link_libraries(spool_library
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE ZLIB::ZLIB zip backtrace hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
@@ -57,6 +54,7 @@ endif()
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
 compile_together(spool_library rest core/formula core/train core/files core/debug)
 compile_together(spool_library replay core/replay)
+compile_together(spool_library parallel core/parallel)
 compile_together(spool_library maps layers/elementwise layers/reduction layers/normalization layers/loss layers/indexing)
 compile_together(spool_library structures layers/shape layers/linear layers/image layers/sketch layers/recurrent)
 compile_together(spool_library modules layers)

@@ -3,7 +3,7 @@
 # oneDNN's CMake package needs OpenCL's, which Debian only recommends.
 library_packages=(g++ cmake ninja-build libfmt-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev
   libeigen3-dev nlohmann-json3-dev zlib1g-dev libzip-dev libcli11-dev)
-test_packages=(doctest-dev python3 graphviz)
+test_packages=(doctest-dev python3 graphviz libopenmpi-dev openmpi-bin)
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then

@@ -15,6 +15,8 @@
 #include "spool/core/layer/elementwise.h"
 #include "spool/core/layer/registry.h"
 #include "spool/core/layer/shape_solver.h"
+#include "spool/core/parallel/checkpoint.h"
+#include "spool/core/parallel/data_parallel.h"
 #include "spool/core/replay/replay.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tape/gradcheck.h"

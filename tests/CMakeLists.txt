@@ -39,7 +39,7 @@ endforeach()
 
 # The C++ on each of these pages, block after block, is one program.
 foreach(page README.md docs/tutorial.md docs/guide.md docs/debugging.md docs/writing-a-layer.md
-    docs/writing-a-backend.md docs/cuda.md)
+    docs/writing-a-backend.md docs/cuda.md docs/data-parallel.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   set(code "")
@@ -64,6 +64,8 @@ else()
   add_test(NAME cuda/needs-the-toolkit COMMAND ${CMAKE_COMMAND} -E false)
   set_tests_properties(cuda/needs-the-toolkit PROPERTIES SKIP_RETURN_CODE 1)
 endif()
+
+include(ranks/tests.cmake)
 
 # Idle OpenMP workers spin, which starves the other tests on a small machine.
 get_property(all_tests DIRECTORY PROPERTY TESTS)

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "support/runtime_flags.h"
+
 namespace bench {
 
 struct Options {
@@ -20,5 +22,8 @@ void run_bandwidth(const Options& options);
 
 /// Prints the time and memory of the copy task's step at two lengths, a line of JSON for each.
 void run_lengths(const Options& options);
+
+/// Under mpirun, compares the throughput of all ranks on cnn with that of one, in lines of JSON.
+void run_ranks(const app::RuntimeFlags& flags, const Options& options);
 
 }  // namespace bench

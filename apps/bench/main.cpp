@@ -8,9 +8,11 @@ int main(int argc, char** argv) {
 
   return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
     std::vector<std::string> choices = names;
-    choices.insert(choices.end(), {"bandwidth", "lengths"});
+    choices.insert(choices.end(), {"bandwidth", "lengths", "ranks"});
     program.description("Times training steps, and the founding layers' use of memory bandwidth.");
-    program.add_option("WORKLOAD", names, "What to time [default: all but bandwidth and lengths]")
+    program
+        .add_option("WORKLOAD", names,
+                    "What to time [default: all but bandwidth, lengths and ranks]")
         ->check(CLI::IsMember(choices));
     program.add_option("--inputs", options.inputs,
                        "A folder of <workload>.safetensors to start from and check against");
@@ -20,6 +22,10 @@ int main(int argc, char** argv) {
     app::add_runtime_flags(program, flags);
     program.callback([&] {
       for (const std::string& name : names) {
+        if (name == "ranks") {
+          bench::run_ranks(flags, options);
+          continue;
+        }
         const app::FlaggedRuntime runtime(flags);
         if (name == "bandwidth") {
           bench::run_bandwidth(options);

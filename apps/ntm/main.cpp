@@ -40,7 +40,7 @@ void add_settings(CLI::App& program, DefiningFlags& flags, ntm::Settings& settin
   number("--read-heads", a.read_heads, 1, 1024, "Heads that read");
   number("--write-heads", a.write_heads, 1, 1024, "Heads that write");
   choice("--shifts", a.shifts, {"softplus", "softmax"}, "How a head's shift weights are made");
-  number("--batch", settings.batch, 1, 65536, "Sequences in a step");
+  number("--batch", settings.batch, 1, 65536, "Sequences in a step, on all ranks together");
   number("--steps", settings.steps, 1, 1'000'000'000, "The step to stop at", may_change);
   real("--lr", settings.lr, "Adam's first learning rate");
   real("--clip", settings.clip, "The largest norm of a gradient");
@@ -79,12 +79,13 @@ int main(int argc, char** argv) {
       if (trial->parsed()) {
         defining.adopt(eval.checkpoint);
       } else {
-        defining.add_runtime(program, flags);
+        defining.add_runtime(program, flags, run);
         defining.define(run);
       }
-      const app::FlaggedRuntime runtime(flags);
-      trial->parsed() ? ntm::evaluate(settings, flags.seed, eval)
-                      : ntm::train(settings, flags.seed, run);
+      const spool::Ranks ranks;
+      const app::FlaggedRuntime runtime(flags, ranks);
+      if (!trial->parsed()) return ntm::train(ranks, settings, flags.seed, run);
+      if (ranks.is_root()) ntm::evaluate(settings, flags.seed, eval);
     });
   });
 }

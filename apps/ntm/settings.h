@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/core/parallel/ranks.h>
+
 #include "ntm/architecture.h"
 #include "ntm/tasks.h"
 #include "support/run_flags.h"
@@ -60,7 +62,8 @@ inline Settings recipe_for(Task task) {
   return settings;
 }
 
-void train(const Settings& settings, std::uint64_t seed, const app::RunFlags& flags);
+void train(const spool::Ranks& ranks, const Settings& settings, std::uint64_t seed,
+           const app::RunFlags& flags);
 
 struct EvalOptions {
   std::string checkpoint;

@@ -14,24 +14,28 @@ constexpr std::int64_t steps_per_line = 100;
 /// Everything that a checkpoint holds. A batch depends only on the seed and the step, so the step
 /// is also the position in the data.
 struct Training {
-  explicit Training(const Settings& settings)
-      : model(settings),
+  Training(const Ranks& all, const Settings& settings)
+      : ranks(all),
+        model(settings),
+        parallel(ranks, model),
         adam(model),
         schedule{.peak_lr = settings.lr, .steps = settings.decay_steps, .warmup = 0, .end = 0.05} {}
 
+  /// From this rank's sequences.
   void learn(const Batch& batch, double clip) {
     Tape tape;
     const Tensor logits = model(batch.inputs);
     const Tensor loss = total_loss(logits, batch);
-    tape.backward(loss / (sum(batch.mask) * logits.size(2)));
+    const Tensor bits = sum(batch.mask) * logits.size(2);
+    parallel.backward(tape, loss / bits, bits);
     // Sharp heads can make a gradient explode past f32, and then it counts as 0.
     const Tensor is_finite = clip_grad_norm(adam, clip) < std::numeric_limits<float>::infinity();
     for (const auto& [name, parameter] : adam.parameters())
       parameter.grad().assign(where(is_finite, parameter.grad(), 0));
-    adam.set_lr(schedule(step++));
     adam.step();
-    totals.assign(totals + stack({loss / std::numbers::ln2, count_wrong_bits(logits, batch),
-                                  full({}, logits.size(1))}));
+    totals.assign(totals +
+                  ranks.sum(stack({loss / std::numbers::ln2, count_wrong_bits(logits, batch),
+                                   full({}, logits.size(1))})));
   }
 
   /// The cost in bits and the wrong bits of a sequence, on average since the last call.
@@ -49,7 +53,9 @@ struct Training {
     v("totals", totals);
   }
 
+  const Ranks& ranks;
   Model model;
+  DataParallel parallel;
   Adam adam;
   OneCycle schedule;
   std::int64_t step = 0;
@@ -67,23 +73,34 @@ void draw_learning_curve(const app::RunFolder& out) {
 
 }  // namespace
 
-void train(const Settings& settings, std::uint64_t seed, const app::RunFlags& flags) {
-  Training training(settings);
-  app::RunFolder out(flags, state_of(training));
-  const std::int64_t& step = training.step;
+void train(const Ranks& ranks, const Settings& settings, std::uint64_t seed,
+           const app::RunFlags& flags) {
+  if (settings.batch < ranks.count())
+    fail("--batch {} leaves some of the {} ranks no sequence", settings.batch, ranks.count());
+  Training training(ranks, settings);
+  app::RunFolder out(ranks, flags, state_of(training));
+  std::int64_t& step = training.step;
+  app::Progress progress(ranks, step * settings.batch, settings.steps * settings.batch,
+                         "sequences");
   if (step >= settings.steps)
-    return fmt::print("It is at step {} already; a larger --steps trains on\n", step);
+    return progress.print(
+        fmt::format("It is at step {} already; a larger --steps trains on", step));
 
-  app::Progress progress(step * settings.batch, settings.steps * settings.batch, "sequences");
-  progress.print(fmt::format("{}: {} of {} parameters, {} steps of {} sequences, {} thread(s)",
-                             flags.definition.at("--task"), flags.definition.at("--model"),
-                             training.adam.parameters().count(), settings.steps, settings.batch,
-                             Runtime::current().threads()));
+  auto learn =
+      replay([&](const Tensor& inputs, const Tensor& targets,
+                 const Tensor& mask) { training.learn({inputs, targets, mask}, settings.clip); },
+             flags.replay_options());
+  progress.print(
+      fmt::format("{}: {} of {} parameters, {} steps of {} sequences, {} rank(s) of {} thread(s)",
+                  flags.definition.at("--task"), flags.definition.at("--model"),
+                  training.adam.parameters().count(), settings.steps, settings.batch, ranks.count(),
+                  Runtime::current().threads()));
   std::string note;
   while (step < settings.steps) {
-    training.learn(
-        Examples(settings.task, seed, step).draw(settings.batch, settings.lengths_at(step)),
-        settings.clip);
+    const Batch batch =
+        Examples(settings.task, seed, step).draw(settings.batch, settings.lengths_at(step));
+    training.adam.set_lr(training.schedule(step++));
+    learn(ranks.shard(batch.inputs, 1), ranks.shard(batch.targets, 1), ranks.shard(batch.mask, 1));
     progress.advance(settings.batch, note);
 
     const bool is_last = step == settings.steps;
@@ -95,7 +112,8 @@ void train(const Settings& settings, std::uint64_t seed, const app::RunFlags& fl
                            {"seconds", out.seconds()},
                            {"train_cost", cost},
                            {"train_wrong_bits", wrong_bits}};
-      if (is_last) {
+      if (is_last && ranks.is_root()) {
+        line.push_back({"ranks", ranks.count()});
         const Demonstration demonstration(
             training.model, settings, seed,
             settings.task == Task::copy ? Lengths{.length = 40} : Lengths{});

@@ -33,7 +33,7 @@ int main(int argc, char** argv) {
                  train.validate);
     app::add_run_flags(program, run);
     app::add_runtime_flags(program, flags);
-    defining.add_runtime(program, flags);
+    defining.add_runtime(program, flags, run);
 
     CLI::App* table =
         program.add_subcommand("error", "Tabulate the sketch's bias and variance against --dim");
@@ -49,9 +49,11 @@ int main(int argc, char** argv) {
 
     program.callback([&, table, dim, dims] {
       if (!table->parsed()) defining.define(run);
-      const app::FlaggedRuntime runtime(flags);
+      const spool::Ranks ranks;
+      const app::FlaggedRuntime runtime(flags, ranks);
       if (dim->count() > 0 && dims->count() == 0) error.dims = {train.dim};
-      table->parsed() ? sketch::tabulate_error(error) : sketch::train(train, run);
+      if (!table->parsed()) return sketch::train(ranks, train, run);
+      if (ranks.is_root()) sketch::tabulate_error(error);
     });
   });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/core/parallel/ranks.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -18,7 +20,7 @@ struct TrainOptions {
   std::int64_t epochs = 5;
   bool validate = false;
 };
-void train(const TrainOptions& options, const app::RunFlags& flags);
+void train(const spool::Ranks& ranks, const TrainOptions& options, const app::RunFlags& flags);
 
 struct ErrorOptions {
   std::vector<std::int64_t> dims = {16, 64, 256, 1024, 4096};

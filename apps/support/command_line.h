@@ -58,6 +58,8 @@ inline void add_run_flags(CLI::App& app, RunFlags& flags) {
   add_number(app, "--save-every", flags.save_every, "Steps between checkpoints", std::int64_t{1})
       ->capture_default_str();
   app.add_flag("--resume", flags.resume, "Go on from the checkpoint in --out, with its flags");
+  app.add_flag("--replay,!--no-replay", flags.replay,
+               "Run each step from a recorded plan, which is faster [default: on]");
 }
 
 /// The body of `main`. `define` adds the options and callbacks. The exit status is 2 for a mistake
@@ -79,7 +81,7 @@ int run_program(const std::string& name, int argc, char** argv, const Define& de
     std::fprintf(stderr, "%s: %s (see --help)\n", name.c_str(), error.what());
     return 2;
   } catch (const Interrupted& stop) {
-    std::fprintf(stderr, "%s: %s\n", name.c_str(), stop.what());
+    if (*stop.what() != '\0') std::fprintf(stderr, "%s: %s\n", name.c_str(), stop.what());
     return 128 + stop.signal;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());

@@ -35,11 +35,12 @@ class DefiningFlags {
     return option;
   }
 
-  /// Adds --seed, and --threads, on which the rounding depends.
-  void add_runtime(CLI::App& app, RuntimeFlags& runtime) {
+  /// Adds --seed, and --threads and --replay, on which the rounding depends.
+  void add_runtime(CLI::App& app, RuntimeFlags& runtime, const RunFlags& run) {
     if (runtime.threads == 0) runtime.threads = spool::Runtime::current().threads();
     add(app.get_option("--seed"), runtime.seed);
     add(app.get_option("--threads"), runtime.threads, OnResume::may_change);
+    add(app.get_option("--replay"), run.replay, OnResume::may_change);
   }
 
   /// Sets each flag that was not given as this checkpoint has it, in the order of their adding.
@@ -47,6 +48,7 @@ class DefiningFlags {
     const spool::Metadata notes = spool::checkpoint_notes(checkpoint);
     for (const auto& [option, text, on_resume] : flags_) {
       const auto saved = notes.find(option->get_name());
+      if (saved == notes.end() && on_resume == OnResume::may_change) continue;
       if (saved == notes.end())
         spool::fail("{} is not this program's: it has no {}", checkpoint.string(),
                     option->get_name());

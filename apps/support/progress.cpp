@@ -17,11 +17,13 @@ std::size_t terminal_columns() {
 
 }  // namespace
 
-Progress::Progress(std::int64_t start, std::int64_t total, std::string unit)
-    : start_(start),
+Progress::Progress(const spool::Ranks& ranks, std::int64_t start, std::int64_t total,
+                   std::string unit)
+    : is_silent_(!ranks.is_root()),
+      start_(start),
       total_(total),
       unit_(std::move(unit)),
-      on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+      on_terminal_(ranks.count() == 1 && isatty(STDOUT_FILENO) != 0) {}
 
 Progress::~Progress() { erase_bar(); }
 
@@ -51,6 +53,7 @@ void Progress::advance(std::int64_t count, std::string_view note) {
 }
 
 void Progress::print(std::string_view line) const {
+  if (is_silent_) return;
   erase_bar();
   fmt::print("{}\n", line);
   std::fflush(stdout);

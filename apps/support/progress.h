@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/core/parallel/ranks.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,11 +11,12 @@
 namespace app {
 
 /// Shows how far a job is, on standard output: a bar that is redrawn on a terminal, and a plain
-/// line every few seconds anywhere else.
+/// line every few seconds anywhere else, as under mpirun, whose terminal may lead to a file. Ranks
+/// other than 0 show nothing.
 class Progress {
  public:
   /// `unit` is what is counted, such as "images", and `start` of them were done before.
-  Progress(std::int64_t start, std::int64_t total, std::string unit);
+  Progress(const spool::Ranks& ranks, std::int64_t start, std::int64_t total, std::string unit);
   ~Progress();
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
@@ -25,6 +28,7 @@ class Progress {
  private:
   void erase_bar() const;
 
+  bool is_silent_;
   std::int64_t start_;
   std::int64_t total_;
   std::string unit_;

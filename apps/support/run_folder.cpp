@@ -38,11 +38,15 @@ void write_text(const std::string& path, std::string_view text) {
   put(path, text, std::ios::trunc);
 }
 
-RunFolder::RunFolder(RunFlags flags, spool::TensorMap state)
-    : flags_(std::move(flags)), state_(std::move(state)) {
+RunFolder::RunFolder(const spool::Ranks& ranks, RunFlags flags, spool::TensorMap state)
+    : ranks_(ranks), flags_(std::move(flags)), state_(std::move(state)) {
   for (const int signal : {SIGINT, SIGTERM})
     std::signal(signal, [](int number) { stop_signal = number; });
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on files is an error, as a full disk is
+  if (!ranks.is_root()) {
+    if (flags_.resume && exists(flags_.checkpoint())) resume();
+    return;
+  }
   std::error_code error;
   fs::create_directories(flags_.out, error);
   if (error) spool::fail("cannot make the folder '{}': {}", flags_.out, error.message());
@@ -57,10 +61,10 @@ RunFolder::RunFolder(RunFlags flags, spool::TensorMap state)
 }
 
 void RunFolder::resume() {
-  spool::Metadata notes = spool::load_checkpoint(flags_.checkpoint(), state_);
+  spool::Metadata notes = spool::load_checkpoint(ranks_, flags_.checkpoint(), state_);
   metrics_ = notes["metrics"];
   earlier_seconds_ = std::strtod(notes["seconds"].c_str(), nullptr);
-  fmt::print("Resuming from {}\n", flags_.checkpoint().string());
+  if (ranks_.is_root()) fmt::print("Resuming from {}\n", flags_.checkpoint().string());
 }
 
 // Forgetting --resume should not cost a run, and a later --resume must not find the wrong one.
@@ -75,26 +79,37 @@ void RunFolder::set_earlier_run_aside() const {
 std::string RunFolder::path_of(std::string_view name) const { return fs::path(flags_.out) / name; }
 
 void RunFolder::write(std::string_view name, std::string_view text) const {
-  write_text(path_of(name), text);
+  if (ranks_.is_root()) write_text(path_of(name), text);
 }
 
 void RunFolder::log(const Metrics& metrics) {
   const std::string line = to_line(metrics);
-  put(path_of(metrics_file), line, std::ios::app);
+  if (ranks_.is_root()) put(path_of(metrics_file), line, std::ios::app);
   metrics_ += line;
 }
 
+// A signal reaches the ranks at different steps, or only one of them.
+int RunFolder::agreed_signal() const {
+  const int own = stop_signal;
+  if (ranks_.count() == 1) return own;
+  std::array<std::int64_t, 2> counts = {own == SIGINT, own == SIGTERM};
+  ranks_.sum(spool::borrow(std::span(counts), {2})).copy_to(std::span(counts));
+  if (counts[0] > 0) return SIGINT;
+  return counts[1] > 0 ? SIGTERM : 0;
+}
+
 void RunFolder::end_step(std::int64_t step, std::int64_t steps) const {
-  const int signal = step < steps ? stop_signal : 0;
+  const int signal = step < steps ? agreed_signal() : 0;
   if (signal == 0 && step < steps && step % flags_.save_every != 0) return;
   if (!is_finite(state_))
     spool::fail("at step {} the run is not finite, so the last checkpoint stays as it is", step);
   spool::Metadata notes = flags_.definition;
   notes["metrics"] = metrics_;
   notes["seconds"] = fmt::to_string(seconds());
-  spool::save_checkpoint(flags_.checkpoint(), state_, notes);
-  if (signal != 0)
-    throw Interrupted(fmt::format("stopped and saved at step {}; --resume goes on", step), signal);
+  spool::save_checkpoint(ranks_, flags_.checkpoint(), state_, notes);
+  if (signal == 0) return;
+  const std::string message = fmt::format("stopped and saved at step {}; --resume goes on", step);
+  throw Interrupted(ranks_.is_root() ? message : "", signal);
 }
 
 }  // namespace app

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/files/checkpoint.h>
+#include <spool/core/parallel/checkpoint.h>
 
 #include "support/metrics.h"
 #include "support/run_flags.h"
@@ -12,11 +12,13 @@ namespace app {
 ///
 /// The checkpoint is the one record that counts. It holds the metrics so far, and resuming writes
 /// them out again, so lines from after it are neither lost nor doubled.
+///
+/// All ranks have one and call `end_step`, and only rank 0 writes.
 class RunFolder {
  public:
   /// Makes the folder, so that a wrong path costs no training, and loads `state` if the flags say
   /// to resume. From here on Ctrl-C waits for `end_step`.
-  RunFolder(RunFlags flags, spool::TensorMap state);
+  RunFolder(const spool::Ranks& ranks, RunFlags flags, spool::TensorMap state);
 
   std::string path_of(std::string_view name) const;
   void write(std::string_view name, std::string_view text) const;
@@ -32,9 +34,11 @@ class RunFolder {
   void end_step(std::int64_t step, std::int64_t steps) const;
 
  private:
+  int agreed_signal() const;
   void resume();
   void set_earlier_run_aside() const;
 
+  const spool::Ranks& ranks_;
   RunFlags flags_;
   spool::TensorMap state_;
   std::string metrics_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/runtime/runtime.h>
+#include <spool/core/parallel/ranks.h>
 
 #include <string>
 
@@ -15,11 +15,16 @@ struct RuntimeFlags {
 /// The runtime that the flags ask for, which is the current one while this lives.
 class FlaggedRuntime {
  public:
-  explicit FlaggedRuntime(const RuntimeFlags& flags)
-      : runtime_({.device = flags.device, .seed = flags.seed, .threads = flags.threads}),
-        scope_(runtime_) {}
+  explicit FlaggedRuntime(const RuntimeFlags& flags) : runtime_(options(flags)), scope_(runtime_) {}
+  /// With this rank's share of the cores, and its device.
+  FlaggedRuntime(const RuntimeFlags& flags, const spool::Ranks& ranks)
+      : runtime_(ranks.place(options(flags))), scope_(runtime_) {}
 
  private:
+  static spool::RuntimeOptions options(const RuntimeFlags& flags) {
+    return {.device = flags.device, .seed = flags.seed, .threads = flags.threads};
+  }
+
   spool::Runtime runtime_;
   spool::RuntimeScope scope_;
 };

@@ -19,21 +19,6 @@ void refuse_own_names(const Map& named) {
   }
 }
 
-/// A program draws from the current runtime, and its layers from that of their tensors' device.
-/// Often the two are one.
-TensorMap with_random_streams(TensorMap state) {
-  refuse_own_names(state);
-  Runtime* of_layers = &Runtime::current();
-  for (const auto& [name, tensor] : state) {
-    if (!tensor.device().is_host()) of_layers = &Runtime::on(tensor.device());
-  }
-  state["spool.random.program"] = Runtime::current().random().state();
-  // Where they are one, as after a move to another device, the second is read and dropped.
-  const Tensor& second = of_layers->random().state();
-  state["spool.random.layers"] = of_layers != &Runtime::current() ? second : second.clone();
-  return state;
-}
-
 Metadata notes_in(const TensorFile& file) {
   Metadata notes = file.metadata();
   const auto version = notes.extract(version_key);
@@ -47,11 +32,30 @@ Metadata notes_in(const TensorFile& file) {
 
 }  // namespace
 
-void save_checkpoint(const Path& path, const TensorMap& state, const Metadata& notes) {
+// A program draws from the current runtime, and its layers from that of their tensors' device.
+// Often the two are one.
+TensorMap detail::with_random_streams(TensorMap state) {
+  refuse_own_names(state);
+  Runtime* of_layers = &Runtime::current();
+  for (const auto& [name, tensor] : state) {
+    if (!tensor.device().is_host()) of_layers = &Runtime::on(tensor.device());
+  }
+  state["spool.random.program"] = Runtime::current().random().state();
+  // Where they are one, as after a move to another device, the second is read and dropped.
+  const Tensor& second = of_layers->random().state();
+  state["spool.random.layers"] = of_layers != &Runtime::current() ? second : second.clone();
+  return state;
+}
+
+void detail::write_checkpoint(const Path& path, const TensorMap& tensors, const Metadata& notes) {
   refuse_own_names(notes);
   Metadata metadata = notes;
   metadata[version_key] = current_version;
-  save(path, with_random_streams(state), metadata);
+  save(path, tensors, metadata);
+}
+
+void save_checkpoint(const Path& path, const TensorMap& state, const Metadata& notes) {
+  detail::write_checkpoint(path, detail::with_random_streams(state), notes);
 }
 
 Metadata load_checkpoint(const Path& path, const TensorMap& state,
@@ -59,7 +63,8 @@ Metadata load_checkpoint(const Path& path, const TensorMap& state,
   const TensorFile file(path);
   Metadata notes = notes_in(file);
   if (options.part.empty()) {
-    detail::load_under(file, "", with_random_streams(state));
+    detail::load_under(file, "", detail::with_random_streams(state),
+                       {.skip = {fmt::format("{}*", detail::other_ranks_prefix)}});
   } else {
     detail::load_under(file, options.part + ".", state);
   }

@@ -33,6 +33,17 @@ Metadata load_checkpoint(const Path& path, const TensorMap& state,
 /// The notes alone, which may say what to build before loading.
 Metadata checkpoint_notes(const Path& path);
 
+namespace detail {
+
+/// Begins the names of what is stored for ranks other than 0, which `load_checkpoint` passes over.
+inline constexpr std::string_view other_ranks_prefix = "spool.ranks.";
+
+/// The two halves of `save_checkpoint`.
+TensorMap with_random_streams(TensorMap state);
+void write_checkpoint(const Path& path, const TensorMap& tensors, const Metadata& notes);
+
+}  // namespace detail
+
 template <Module M>
 void save_checkpoint(const Path& path, M& run, const Metadata& notes = {}) {
   save_checkpoint(path, state_of(run), notes);

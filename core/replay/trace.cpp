@@ -13,6 +13,9 @@ namespace {
 
 thread_local Scope<Tracing*>* tracing = nullptr;
 
+/// As in `Touched`.
+constexpr std::array held_tensors = {&ParameterState::grad, &ParameterState::grad_is_real};
+
 bool is_like(const Tensor& model, bool is_stood_in_for, const Tensor& tensor) {
   if (model.defined() != tensor.defined() || model.dtype() != tensor.dtype() ||
       model.shape() != tensor.shape() || model.strides() != tensor.strides() ||
@@ -73,7 +76,8 @@ class Tracing {
       const ParameterState& real = *parameter->parameter;
       trace_.touched_.push_back({parameter, real.is_frozen, {}});
       entry->second.is_frozen = real.is_frozen;
-      entry->second.grad = take(real.grad, trace_.touched_.back().had);
+      for (std::size_t n = 0; n < held_tensors.size(); ++n)
+        entry->second.*held_tensors[n] = take(real.*held_tensors[n], trace_.touched_.back().had[n]);
     }
     return entry->second;
   }
@@ -98,10 +102,12 @@ class Tracing {
     for (Trace::Touched& touched : trace_.touched_) {
       const ParameterState& state = states_[touched.parameter.get()];
       touched.is_frozen = state.is_frozen;
-      touched.has = recorder_.add_result(state.grad);
+      for (std::size_t n = 0; n < held_tensors.size(); ++n)
+        touched.has[n] = recorder_.add_result(state.*held_tensors[n]);
       for (const std::uint64_t word :
            {std::uint64_t{reinterpret_cast<std::uintptr_t>(touched.parameter.get())},
-            recorder_.hash_of(touched.has), static_cast<std::uint64_t>(state.is_frozen)})
+            recorder_.hash_of(touched.has[0]), recorder_.hash_of(touched.has[1]),
+            static_cast<std::uint64_t>(state.is_frozen)})
         trace_.ending_ = mix(trace_.ending_, word);
     }
     states_.clear();
@@ -128,8 +134,8 @@ class Tracing {
     std::ranges::for_each(trace_.arguments_, renumber);
     std::ranges::for_each(trace_.results_, renumber);
     for (Trace::Touched& touched : trace_.touched_) {
-      renumber(touched.had);
-      renumber(touched.has);
+      std::ranges::for_each(touched.had, renumber);
+      std::ranges::for_each(touched.has, renumber);
     }
   }
 
@@ -159,7 +165,8 @@ bool Trace::all_given(std::span<const Tensor> arguments, const Visit& visit) con
     if (!visit(arguments_[n], arguments[n])) return false;
   }
   return std::ranges::all_of(touched_, [&](const Touched& touched) {
-    return visit(touched.had, touched.parameter->parameter->grad);
+    const ParameterState& state = *touched.parameter->parameter;
+    return visit(touched.had[0], state.grad) && visit(touched.had[1], state.grad_is_real);
   });
 }
 
@@ -234,8 +241,10 @@ std::vector<Tensor> Trace::finish(std::span<const Tensor> buffers) const {
     // What has not changed is not written, since other threads may be reading it.
     ParameterState& state = *touched.parameter->parameter;
     if (touched.is_frozen != touched.was_frozen) state.is_frozen = touched.is_frozen;
-    if (touched.has.has_data() || state.grad.defined())
-      state.grad = tensor_of(touched.has, buffers);
+    for (std::size_t n = 0; n < held_tensors.size(); ++n) {
+      Tensor& held = state.*held_tensors[n];
+      if (touched.has[n].has_data() || held.defined()) held = tensor_of(touched.has[n], buffers);
+    }
   }
   std::vector<Tensor> results;
   results.reserve(results_.size());

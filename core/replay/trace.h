@@ -35,7 +35,7 @@ class Trace {
  private:
   friend class Tracing;
 
-  /// An argument, or a gradient that a parameter held before.
+  /// An argument, or what a parameter held before.
   struct Given {
     Tensor model;     // has data only if it must be this very tensor
     int buffer = -1;  // unless it must be
@@ -43,9 +43,9 @@ class Trace {
   struct Touched {
     StorageRef parameter;
     bool was_frozen;
-    Given had;
+    std::array<Given, 2> had;  // its gradient, and whether that is real
     bool is_frozen = false;
-    Access has{};
+    std::array<Access, 2> has{};
   };
 
   template <class Visit>

@@ -29,7 +29,7 @@ Tensor Parameter::grad() const {
   return state().grad;
 }
 
-void Parameter::clear_grad() const { state().grad = Tensor(); }
+void Parameter::clear_grad() const { state().grad = state().grad_is_real = Tensor(); }
 
 void Parameter::freeze() const {
   state().is_frozen = true;

@@ -126,10 +126,36 @@ void Recording::backward(std::span<const Tensor> outputs, std::span<const Tensor
   for (std::size_t n = 0; n < outputs.size(); ++n) {
     receive(Runtime::on(outputs[n].device()).backend(), slot_for(outputs[n]), gradients[n]);
   }
+  if (listener != nullptr) return play_for_listener();
   for (; last_node_ != nullptr; pop_node()) {
     fetch_ahead(*last_node_);
     play(*last_node_);
   }
+}
+
+// Parameters are listed from the last that was met to the first, which is the order of finishing.
+void Recording::play_for_listener() {
+  listener->value();
+  for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
+    for (; last_node_ != slot->before_first_use; pop_node()) {
+      fetch_ahead(*last_node_);
+      play(*last_node_);
+    }
+    slot->is_finished = true;
+    listener->value();
+  }
+  for (; last_node_ != nullptr; pop_node()) play(*last_node_);
+}
+
+bool Recording::has_finished(const Tensor& parameter) const {
+  const Slot* slot = find(parameter);
+  return slot == nullptr || slot->is_finished;
+}
+
+Tensor Recording::take_gradient(const Tensor& parameter) {
+  Slot* slot = find(parameter);
+  if (slot == nullptr || slot->grad == nullptr) return {};
+  return std::move(std::exchange(slot->grad, nullptr)->tensor);
 }
 
 void Recording::accumulate_into_parameters() {
@@ -147,6 +173,7 @@ void Recording::accumulate_into_parameters() {
     } else {
       parameter.grad = std::move(gradient);
     }
+    if (parameter.grad_is_real.defined()) parameter.grad_is_real = Tensor();
   }
 }
 

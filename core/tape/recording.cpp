@@ -87,6 +87,7 @@ Slot& Recording::slot_for(const Tensor& followed) {
 Slot& Recording::add_parameter(const Tensor& followed) {
   Slot& slot = *add_slot(followed);
   hold_data(slot, followed);
+  slot.before_first_use = last_node_;
   slot.previous_parameter = std::exchange(last_parameter_, &slot);
   if (!parameters_) parameters_.emplace(&arena_);
   parameters_->emplace(fields(followed).storage.get(), &slot);

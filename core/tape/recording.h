@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -19,9 +20,12 @@ namespace detail {
 
 class CallStack;
 class Recording;
+struct Node;
 
 struct ParameterState {
   Tensor grad;  // undefined until written
+  /// If defined, a boolean on the device. Where it is false, `grad` is zeros that stand for none.
+  Tensor grad_is_real;
   bool is_frozen = false;
   std::mutex accumulating;  // tapes on several threads may share a parameter
 };
@@ -48,9 +52,11 @@ struct Slot {
 
   Gradient* grad = nullptr;  // null until one has reached it
   Slot* previous_parameter = nullptr;
+  const Node* before_first_use = nullptr;  // of a parameter
   int keepers = 0;
-  bool is_watched = false;  // `grad` outlasts the backward pass
-  Tensor value;             // has data only while `keepers` is positive
+  bool is_watched = false;   // `grad` outlasts the backward pass
+  bool is_finished = false;  // a parameter's gradient is whole; known only with a listener
+  Tensor value;              // has data only while `keepers` is positive
 };
 
 /// A node's use of a slot.
@@ -119,6 +125,13 @@ class Recording {
   /// changes no parameter.
   void accumulate_into_parameters();
 
+  /// Is called as `backward` begins, and whenever it has finished more parameters' gradients.
+  Scope<std::function<void()>>* listener = nullptr;
+  /// For the listener: whether no more can reach this parameter, and then all that has, if
+  /// anything.
+  bool has_finished(const Tensor& parameter) const;
+  Tensor take_gradient(const Tensor& parameter);
+
   /// Where a slot's next gradient goes: the first is written, and later ones are added.
   Destination destination(Backend& backend, Slot& slot);
   /// Takes in a gradient that exists already. The first is shared, not copied.
@@ -129,6 +142,7 @@ class Recording {
   Slot& add_parameter(const Tensor& followed);
   Gradient& add_gradient(Slot& slot);
   void pop_node();
+  void play_for_listener();
 
   Arena arena_;
   std::uint64_t serial_ = 0;

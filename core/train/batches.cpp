@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "spool/core/parallel/job.h"
+#include "spool/core/parallel/ranks.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tape/recording.h"
 #include "spool/core/tensor/view.h"
@@ -28,6 +30,11 @@ BatchOrder::BatchOrder(std::span<const Tensor> columns, const BatchOptions& opti
     seed_ = static_cast<std::int64_t>(*options.seed);
   } else if (options.shuffle) {
     seed_ = Runtime::current().random().bits({}).item<std::int64_t>();
+  }
+  if (Job* job = options.ranks != nullptr ? job_of(*options.ranks) : nullptr) {
+    job->agree("making batches", fmt::format("{} rows in {} {}batches of {}", rows_, per_epoch(),
+                                             options.shuffle ? "shuffled " : "", options.size));
+    job->hosts().broadcast(std::as_writable_bytes(std::span(&seed_, 1)));
   }
 }
 
@@ -73,14 +80,18 @@ Tensor BatchOrder::take(const Tensor& column, std::int64_t step) {
   if (step < 0 || batches == 0) fail("Batches: there is no batch {}", step);
   refuse_followed(column, "Batches");
   const std::int64_t start = step % batches * options_.size;
-  const std::int64_t count = std::min(options_.size, rows_ - start);
-  if (!options_.shuffle) return view::slice(column, 0, start, count);
+  const auto own_rows = [&](const Tensor& all) {
+    Tensor rows = view::slice(all, 0, start, std::min(options_.size, rows_ - start));
+    return options_.ranks != nullptr ? options_.ranks->shard(rows) : rows;
+  };
+  if (!options_.shuffle) return own_rows(column);
 
   const std::int64_t epoch = step / batches;
   if (shuffled_for_ != std::pair(seed_, epoch)) shuffle_for(epoch, column.device());
   Backend& backend = Runtime::on(column.device()).backend();
-  Tensor batch = backend.empty(column.shape().with(0, count), column.dtype());
-  backend.gather(column, {0, view::slice(order_, 0, start, count), Tensor()}, batch);
+  const Tensor rows = own_rows(order_);
+  Tensor batch = backend.empty(column.shape().with(0, rows.count()), column.dtype());
+  backend.gather(column, {0, rows, Tensor()}, batch);
   return batch;
 }
 

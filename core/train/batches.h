@@ -9,6 +9,7 @@
 
 namespace spool {
 
+class Ranks;
 class Visitor;
 
 struct BatchOptions {
@@ -17,6 +18,9 @@ struct BatchOptions {
   bool drop_last = false;  ///< leaves out a last batch that would be smaller
   /// Of the shuffles. By default it is drawn from the runtime's random stream.
   std::optional<std::uint64_t> seed{};
+  /// These ranks share each batch, of `size` rows in all, and use rank 0's seed. A rank gets no
+  /// rows of a batch that has fewer than there are ranks.
+  const Ranks* ranks = nullptr;
 };
 
 namespace detail {

@@ -6,6 +6,8 @@
 #include "spool/core/backend/run.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/runtime/thread_state.h"
+#include "spool/core/tape/recording.h"
+#include "spool/core/tensor/view.h"
 
 namespace spool {
 
@@ -56,11 +58,24 @@ void Optimizer::step() {
         lr = backend.empty_like(lr);
         run(backend, scale, {exact_lr_, group->lr_scale}, {lr});
       }
-      update(backend, n, parameter, parameter.grad(), lr);
+      const Tensor& is_real = detail::parameter_state(parameter).grad_is_real;
+      is_real.defined() ? update_if(is_real, backend, n, parameter, lr)
+                        : update(backend, n, parameter, parameter.grad(), lr);
       parameter.clear_grad();
     }
     ++n;
   }
+}
+
+void Optimizer::update_if(const Tensor& condition, Backend& backend, std::size_t n,
+                          const Parameter& weight, const Tensor& lr) {
+  static const Formula choose = [](Value keeps, Value now, Value before) {
+    return select(keeps, now, before);
+  };
+  std::vector<std::pair<Tensor, Tensor>> changing = {{weight, view::of(weight).clone()}};
+  for (const std::vector<Tensor>& state : added_) changing.emplace_back(state[n], state[n].clone());
+  update(backend, n, weight, weight.grad(), lr);
+  for (const auto& [now, before] : changing) run(backend, choose, {condition, now, before}, {now});
 }
 
 void Optimizer::clear_grads() {
@@ -84,7 +99,7 @@ std::vector<Tensor> Optimizer::add_state(std::string_view name,
   for (const NamedParameter& named : parameters_) {
     tensors.push_back(state_[fmt::format("{}.{}", named.name, name)] = make(named.parameter));
   }
-  return tensors;
+  return added_.emplace_back(std::move(tensors));
 }
 
 std::vector<Tensor> Optimizer::add_moments(std::string_view name) {

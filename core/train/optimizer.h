@@ -59,7 +59,11 @@ class Optimizer {
  private:
   std::vector<Tensor> add_state(std::string_view name, Tensor (*make)(const Tensor& parameter));
 
+  void update_if(const Tensor& condition, Backend& backend, std::size_t n, const Parameter& weight,
+                 const Tensor& lr);
+
   Parameters parameters_;
+  std::vector<std::vector<Tensor>> added_;           // each kind of state, for each parameter
   std::vector<std::optional<GroupOptions>> groups_;  // of each parameter
   TensorMap state_;
   // An f64 operand would make the whole update f64, so other parameters get the rounded copy.

@@ -1,0 +1,98 @@
+// Sums of CUDA tensors through NCCL, as libspool-cuda-ranks.so. They run on a stream of their own,
+// beside the backward pass.
+
+#include <nccl.h>
+
+#include "spool/backends/cuda/status.h"
+#include "spool/core/backend/allocator.h"
+#include "spool/core/backend/transport.h"
+
+namespace spool::detail::cuda {
+namespace {
+
+void check_nccl(ncclResult_t status, std::string_view action) {
+  if (status != ncclSuccess)
+    fail("NCCL cannot {}: {}. {}", action, ncclGetErrorString(status), ncclGetLastError(nullptr));
+}
+
+ncclDataType_t type_of(DType dtype) {
+  if (dtype == DType::f32) return ncclFloat32;
+  return dtype == DType::f64 ? ncclFloat64 : ncclInt64;
+}
+
+/// All work on a tensor is ordered with this stream.
+cudaStream_t home_of(const Tensor& tensor) {
+  return static_cast<cudaStream_t>(fields(tensor).storage->allocator->home.get());
+}
+
+class NcclSums final : public Sums {
+ public:
+  NcclSums(Transport& hosts, const Device& device) : hosts_(hosts), device_(device) {
+    select();
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
+    stream_.reset(stream);
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
+    mark_.reset(event);
+
+    ncclUniqueId id{};
+    if (hosts.rank() == 0) check_nccl(ncclGetUniqueId(&id), "start");
+    hosts.broadcast(std::as_writable_bytes(std::span(&id, 1)));
+    check_nccl(ncclCommInitRank(&communicator_, hosts.count(), id, hosts.rank()),
+               fmt::format("join the ranks on {}, which must be this rank's alone", device));
+  }
+
+  // After a failure, a sum may be waiting for a rank that will never join it.
+  ~NcclSums() override {
+    if (std::uncaught_exceptions() > exceptions_before_) {
+      Destroyer<ncclCommAbort>()(communicator_);
+    } else {
+      Destroyer<cudaStreamSynchronize>()(stream_.get());
+      Destroyer<ncclCommDestroy>()(communicator_);
+    }
+  }
+
+  void start(const Tensor& term, const Tensor& total) override {
+    hosts_.finish();  // NCCL would hang on ranks that are out of step
+    select();
+    for (const Tensor& tensor : {term, total}) {
+      order(home_of(tensor), stream_.get());
+      in_flight_.push_back(tensor);
+    }
+    check_nccl(ncclAllReduce(term.address(), total.address(), term.count(), type_of(term.dtype()),
+                             ncclSum, communicator_, stream_.get()),
+               "add up the ranks' tensors");
+  }
+
+  void finish() override {
+    select();
+    for (const Tensor& tensor : in_flight_) order(stream_.get(), home_of(tensor));
+    in_flight_.clear();
+  }
+
+ private:
+  void select() const { check(cudaSetDevice(device_.index()), "select the device"); }
+  void order(cudaStream_t earlier, cudaStream_t later) const {
+    check(cudaEventRecord(mark_.get(), earlier), "mark a stream");
+    check(cudaStreamWaitEvent(later, mark_.get(), cudaEventWaitDefault), "order two streams");
+  }
+
+  const int exceptions_before_ = std::uncaught_exceptions();
+  Transport& hosts_;
+  Device device_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cudaEvent_t, cudaEventDestroy> mark_;
+  ncclComm_t communicator_ = nullptr;
+  std::vector<Tensor> in_flight_;  // so that their memory is not reused meanwhile
+};
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] SumsFactory SPOOL_RANKS_ENTRY() {
+  return [](Transport& hosts, const Device& device) -> std::unique_ptr<Sums> {
+    return std::make_unique<NcclSums>(hosts, device);
+  };
+}
+
+}  // namespace spool::detail::cuda

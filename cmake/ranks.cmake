@@ -1,0 +1,26 @@
+# What a job of several processes loads: libspool-mpi.so, and for CUDA libspool-cuda-ranks.so.
+
+if(SPOOL_BUILD_MPI)
+  find_package(MPI 3 QUIET COMPONENTS C)
+endif()
+if(NOT SPOOL_BUILD_MPI OR NOT MPI_C_FOUND)
+  message(NOTICE "Skipping MPI and its tests: they need SPOOL_BUILD_MPI and an MPI 3, such as libopenmpi-dev.")
+  return()
+endif()
+
+add_plugin(mpi backends/mpi/mpi_transport.cpp)
+target_link_libraries(spool-mpi PRIVATE MPI::MPI_C Threads::Threads)
+target_compile_definitions(spool-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+
+if(NOT TARGET spool-cuda)
+  return()
+endif()
+find_path(SPOOL_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(SPOOL_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(NOT SPOOL_NCCL_INCLUDE OR NOT SPOOL_NCCL_LIBRARY)
+  message(NOTICE "Skipping ranks on CUDA and their tests: they need NCCL.")
+  return()
+endif()
+add_plugin(cuda-ranks backends/nccl/nccl_sums.cpp backends/cuda/status.cpp)
+target_include_directories(spool-cuda-ranks SYSTEM PRIVATE ${SPOOL_NCCL_INCLUDE})
+target_link_libraries(spool-cuda-ranks PRIVATE spool_cuda_settings ${SPOOL_NCCL_LIBRARY})

@@ -1,0 +1,29 @@
+#pragma once
+
+// Checkpoints of a run that has several ranks. All of them make these calls, and see one file.
+
+#include "spool/core/files/checkpoint.h"
+#include "spool/core/parallel/ranks.h"
+
+namespace spool {
+
+/// Rank 0 writes its own checkpoint, with its notes. That also gets each tensor in which another
+/// rank differs from it, such as a random stream or a batch norm's statistics.
+void save_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& state,
+                     const Metadata& notes = {});
+
+/// With as many ranks as saved it, each gets its own state back. With another number, all get rank
+/// 0's, and new random streams.
+Metadata load_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& state);
+
+template <Module M>
+void save_checkpoint(const Ranks& ranks, const Path& path, M& run, const Metadata& notes = {}) {
+  save_checkpoint(ranks, path, state_of(run), notes);
+}
+
+template <Module M>
+Metadata load_checkpoint(const Ranks& ranks, const Path& path, M& run) {
+  return load_checkpoint(ranks, path, state_of(run));
+}
+
+}  // namespace spool

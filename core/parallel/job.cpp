@@ -1,0 +1,159 @@
+#include "spool/core/parallel/job.h"
+
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "spool/core/backend/plugin.h"
+#include "spool/core/backend/run.h"
+#include "spool/core/replay/recorder.h"
+#include "spool/core/runtime/runtime.h"
+#include "spool/core/runtime/thread_state.h"
+#include "spool/core/tensor/view.h"
+
+namespace spool::detail {
+namespace {
+
+constexpr const char* ranks_entry = SPOOL_TEXT_OF(SPOOL_RANKS_ENTRY);
+
+/// According to Open MPI's mpirun, MPICH's, or Slurm's srun.
+long launched_count() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* value = std::getenv(name)) return std::strtol(value, nullptr, 10);
+  }
+  return 1;
+}
+
+std::string first_difference(const std::string& roots, const std::string& own, int rank) {
+  std::istringstream theirs(roots), ours(own);
+  while (theirs || ours) {
+    std::string wanted = "no more", found = wanted;
+    std::getline(theirs >> std::ws, wanted);
+    std::getline(ours >> std::ws, found);
+    if (found != wanted)
+      return fmt::format("rank 0 has {}, and rank {} has {}", wanted, rank, found);
+  }
+  return "";
+}
+
+/// A plan may outlive the job that it was recorded in.
+std::shared_ptr<Job> still_there(const std::weak_ptr<Job>& job) {
+  std::shared_ptr<Job> locked = job.lock();
+  if (!locked) fail("the Ranks that this was recorded with is gone");
+  return locked;
+}
+
+}  // namespace
+
+std::shared_ptr<Job> Job::join() {
+  const long count = launched_count();
+  if (count <= 1) return nullptr;
+  const auto make = load_plugin<TransportFactory>("mpi", ranks_entry);
+  if (make == nullptr)
+    fail("this is one of {} ranks, which needs a Spool that was built with MPI: {}", count,
+         dlerror());
+  auto job = std::make_shared<Job>(make());
+  if (job->count() != count) {
+    fail("{} ranks were started, but MPI sees {}: use its own mpirun, or srun --mpi=pmix", count,
+         job->count());
+  }
+  return job;
+}
+
+Sums& Job::sums_on(const Device& device) {
+  if (device.is_host()) return *hosts_;
+  std::unique_ptr<Sums>& sums = devices_[to_string(device)];
+  if (!sums) {
+    const auto make =
+        load_plugin<SumsFactory>(fmt::format("{}-ranks", device.backend()), ranks_entry);
+    if (make == nullptr)
+      fail("ranks cannot exchange tensors on {} in this build: {}", device, dlerror());
+    sums = make(*hosts_, device);
+  }
+  return *sums;
+}
+
+void Job::start_sum(Backend& backend, const std::string& action, const Tensor& term,
+                    const Tensor& total) {
+  call_in_order(backend, "start " + action, {term}, {total},
+                [weak = weak_from_this(), action](Backend& runner, std::span<const Tensor> inputs,
+                                                  std::span<const Destination> outputs) {
+                  const std::shared_ptr<Job> job = still_there(weak);
+                  job->hosts_->announce(action);
+                  job->sums_on(runner.device()).start(inputs[0], outputs[0].tensor());
+                });
+}
+
+void Job::finish_sums(Backend& backend, List<Tensor> terms, List<Tensor> totals) {
+  std::vector<Destination> written;
+  written.reserve(totals.size());
+  for (const Tensor& total : totals) written.emplace_back(total, Request::add);
+  call_in_order(backend, "finish sums", terms, written,
+                [weak = weak_from_this()](Backend& runner, std::span<const Tensor>,
+                                          std::span<const Destination>) {
+                  still_there(weak)->sums_on(runner.device()).finish();
+                });
+}
+
+void Job::meet(const std::string& action) {
+  if (thread_state.recorder != nullptr) fail("a rank cannot be {} within replay", action);
+  hosts_->announce(action);
+  hosts_->finish();
+}
+
+void Job::agree(const std::string& action, const std::string& lines) {
+  meet(action);
+  std::string first;
+  for (const std::string& found : hosts_->gather(first_difference(broadcast(lines), lines, rank())))
+    first = first.empty() ? found : first;
+  first = broadcast(first);
+  if (!first.empty()) fail("the ranks differ in {}: {}", action, first);
+}
+
+std::string Job::broadcast(std::string bytes) {
+  std::uint64_t size = bytes.size();
+  hosts_->broadcast(std::as_writable_bytes(std::span(&size, 1)));
+  bytes.resize(size);
+  hosts_->broadcast(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+// The new seeds are rank 0's next numbers. So ranks that join a resumed run repeat none that were
+// drawn before, and rank 0 draws what it would alone.
+void Job::separate(Random& random) {
+  std::vector<std::int64_t> roots = random.state().to_vector<std::int64_t>();
+  std::string is_taken;  // for each rank
+  std::set<std::string> seeds;
+  for (const std::string& seed : hosts_->gather(std::to_string(roots[0])))
+    is_taken += seeds.insert(seed).second ? 'n' : 'y';
+  hosts_->broadcast(std::as_writable_bytes(std::span(roots)));
+  if (broadcast(is_taken)[rank()] == 'n') return;
+  random.seed(roots[0], roots[1]);
+  random.seed(random.bits({rank()}).to_vector<std::int64_t>().back());
+}
+
+void Job::separate_random_streams(const Device& device) {
+  meet("separating random streams");
+  separate(Runtime::current().random());
+  separate(Runtime::on(device).random());
+}
+
+std::string describe_each(const TensorMap& tensors) {
+  std::string lines;
+  for (const auto& [name, tensor] : tensors)
+    lines += fmt::format("'{}' of {}{}\n", name, tensor.dtype(), tensor.shape());
+  return lines;
+}
+
+std::string contents_of(const Tensor& tensor) {
+  Backend& backend = Runtime::on(tensor.device()).backend();
+  std::string bytes(tensor.count() * size_of(tensor.dtype()), '\0');
+  backend.copy_to_host(packed(backend, view::of(tensor), tensor.dtype()), bytes.data());
+  return bytes;
+}
+
+Tensor with_contents(const Tensor& model, std::string_view bytes) {
+  return from_host(bytes.data(), model.count(), model.shape(), {model.dtype(), Device()});
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,187 @@
+"""Programs under mpirun, on this machine."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import unittest
+from pathlib import Path
+
+from images import write_stripes
+from programs import BIN, ProgramTest, read_metrics, read_tensor_bytes, read_values
+
+CHECKPOINT = "checkpoint.safetensors"
+PATIENCE = 200  # seconds, after which a job counts as hung
+
+
+class JobTest(ProgramTest):
+    def launch(self, ranks, *arguments, before=(), **options):
+        command = (os.environ["SPOOL_MPIRUN"], *before, "-n", ranks, BIN / self.program, *arguments)
+        job = subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+        self.addCleanup(job.communicate)
+        self.addCleanup(job.terminate)
+        return job
+
+    def finish(self, ranks, *arguments, **options):
+        job = self.launch(ranks, *arguments, **options)
+        output, errors = job.communicate(timeout=PATIENCE)
+        self.assertEqual(job.returncode, 0, errors)
+        return output
+
+    def failure(self, job):
+        errors = job.communicate(timeout=PATIENCE)[1]
+        self.assertNotEqual(job.returncode, 0)
+        return errors
+
+    def assert_same_model(self, *outs):
+        """Each tensor to a thousandth of its norm."""
+        got, want = (read_values(self.folder / out / CHECKPOINT) for out in outs)
+        names = [name for name in want if name.startswith("model.")]
+        self.assertTrue(names)
+        for name in names:
+            error = sum((a - b) ** 2 for a, b in zip(got[name], want[name], strict=True))
+            self.assertLessEqual(error, 1e-6 * sum(b * b for b in want[name]), name)
+
+
+class Mishaps(JobTest):
+    program = "spool-mishaps"
+
+    def test_each_ends_the_job_with_a_message_and_a_whole_checkpoint(self):
+        for mishap, message in (
+            ("throws", "the data is bad"),
+            ("killed", "rank 1 .*signal 9"),
+            ("returns", "out of step: rank [02] is averaging bucket 0"),
+            ("sums", "out of step"),
+            ("freezes", "out of step"),
+        ):
+            with self.subTest(mishap):
+                self.assertRegex(self.failure(self.launch(3, mishap)), message)
+                checkpoint = self.folder / "checkpoint"
+                self.assertIn(b'"step":"2"', checkpoint.read_bytes())
+                self.assertEqual(len(read_values(checkpoint)["weight"]), 300 * 300)
+                checkpoint.unlink()
+
+    def test_mpi_is_loaded_only_in_a_job(self):
+        loaded = self.start("none", env=os.environ | {"LD_DEBUG": "files"})
+        self.assertEqual(loaded.returncode, 0)
+        self.assertIn("libstdc++", loaded.stderr)
+        self.assertNotRegex(loaded.stderr, "libmpi|libspool-mpi|libnccl")
+
+    def test_a_build_without_mpi_refuses_a_job(self):
+        (self.folder / "libspool-mpi.so").write_text("not a library")
+        job = self.launch(2, "none", before=("-x", f"LD_LIBRARY_PATH={self.folder}"))
+        self.assertIn("one of 2 ranks, which needs a Spool that was built with", self.failure(job))
+
+
+class Training:
+    flags = ()
+
+    def outcome(self, out):
+        metrics = [line | {"seconds": 0} for line in read_metrics(self.folder / out)]
+        files = sorted(path.name for path in (self.folder / out).iterdir())
+        return read_tensor_bytes(self.folder / out / CHECKPOINT), metrics, files
+
+    def stop_one_rank(self, out, rank, number):
+        """Signals it after the next save, and returns what the job then says."""
+        checkpoint = self.folder / out / CHECKPOINT
+        before = checkpoint.exists() and checkpoint.read_bytes()
+        job = self.launch(2, *self.flags, "--out", out, "--resume", "--save-every", 1)
+        while job.poll() is None and (checkpoint.exists() and checkpoint.read_bytes()) == before:
+            time.sleep(0.001)
+        tasks = Path(f"/proc/{job.pid}/task").glob("*/children")
+        children = sorted(int(pid) for task in tasks for pid in task.read_text().split())
+        os.kill(children[rank], number)
+        return self.failure(job)
+
+    def test_it_resumes_bit_for_bit_after_a_rank_is_stopped_or_killed(self):
+        output = self.finish(2, *self.flags, "--out", "whole")
+        self.assertEqual(output.count("2 rank(s)"), 1)
+        self.assertEqual(read_metrics(self.folder / "whole")[-1]["ranks"], 2)
+
+        self.assertEqual(self.stop_one_rank("out", 1, signal.SIGINT).count("--resume goes on"), 1)
+        self.assertIn("signal 9", self.stop_one_rank("out", 0, signal.SIGKILL))
+        self.assertEqual(self.finish(2, "--out", "out", "--resume").count("Resuming"), 1)
+        self.assertEqual(self.outcome("out"), self.outcome("whole"))
+
+
+class Ntm(Training, JobTest):
+    program = "spool-ntm"
+    flags = ("--task=recall", "--hidden=8", "--slots=8", "--width=4", "--batch=5", "--steps=200")
+
+    def test_any_number_of_ranks_learns_the_same(self):
+        self.output(*self.flags, "--out", "one", "--steps", 12)
+        self.finish(3, *self.flags, "--out", "changing", "--steps", 4, "--no-replay")
+        self.output("--out", "changing", "--resume", "--steps", 8, "--replay")
+        self.finish(2, "--out", "changing", "--resume", "--steps", 12)
+        self.assert_same_model("changing", "one")
+
+        lines = read_metrics(self.folder / "changing")
+        self.assertEqual([line["ranks"] for line in lines], [3, 1, 2])
+        cost = sum(line["train_cost"] for line in lines) / 3
+        self.assertAlmostEqual(cost, read_metrics(self.folder / "one")[0]["train_cost"], delta=1e-3)
+
+    def test_a_batch_too_small_to_share(self):
+        self.assertIn("no sequence", self.failure(self.launch(2, *self.flags, "--batch", 1)))
+
+
+class Sketch(Training, JobTest):
+    program = "spool-sketch"
+    flags = ("--data=data", "--dim=64", "--epochs=12")
+
+    def setUp(self):
+        super().setUp()
+        # The last batches have one image and two.
+        write_stripes(self.folder / "data", train=257, test=66)
+
+    def test_three_ranks_take_up_a_run_of_two_and_learn(self):
+        self.stop_one_rank("out", 0, signal.SIGTERM)
+        self.finish(3, "--out", "out", "--resume")
+        lines = read_metrics(self.folder / "out")
+        self.assertEqual([line["epoch"] for line in lines], list(range(1, 13)))
+        self.assertEqual(lines[-1]["ranks"], 3)
+        self.assertTrue(0.95 < lines[-1]["test_accuracy"] <= 1, lines[-1])
+        self.assertLess(lines[-1]["train_loss"], lines[0]["train_loss"] / 2)
+
+    def test_ranks_share_the_cores(self):
+        unlimited = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"}
+        flags = (*self.flags, "--epochs", 1)
+        output = self.finish(2, *flags, before=("--bind-to", "none"), env=unlimited)
+        threads = int(re.search(r"2 rank\(s\) of (\d+) thread", output)[1])
+        self.assertEqual(threads, max(len(os.sched_getaffinity(0)) // 2, 1))
+
+
+@unittest.skipUnless("simulated" in os.environ.get("LD_LIBRARY_PATH", ""), "needs the device")
+class OnDevices(JobTest):
+    program = "spool-sketch"
+
+    def test_two_devices_train_as_two_processors_do(self):
+        write_stripes(self.folder / "data", train=65, test=4)
+        for device in ("cpu", "cuda"):
+            flags = ("--data=data", "--dim=32", "--epochs=2", "--device", device, "--out", device)
+            self.finish(2, *flags)
+        self.assert_same_model("cuda", "cpu")
+
+
+class Bench(JobTest):
+    program = "spool-bench"
+
+    def test_it_compares_one_rank_with_all(self):
+        lines = list(map(json.loads, self.finish(2, "ranks", "--seconds", 0).splitlines()))
+        self.assertEqual(
+            [(line["ranks"], line["replay"]) for line in lines], [(2, False), (2, True)]
+        )
+        self.assertEqual(lines[0]["gradient_bytes"], 4 * 421_642)
+
+
+if __name__ == "__main__":
+    unittest.main()
