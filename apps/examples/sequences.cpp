@@ -187,6 +187,8 @@ int main(int argc, char** argv) {
     program.add_option("--header", options.csv.header, "Whether a CSV file's first row is names");
     program.add_option("--decimal", options.csv.decimal, "Its decimal mark");
     app::add_number(program, "--skip-lines", options.csv.skip_lines, "Lines of title above it", 0);
+    program.add_flag("--skip-empty-rows", options.csv.skip_empty_rows,
+                     "Rows of delimiters alone are spacers");
     return [&] {
       options.cell == "lstm" ? example::train<spool::Lstm>(options)
                              : example::train<spool::Gru>(options);

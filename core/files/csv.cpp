@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 #include <fstream>
 
 #include "spool/core/backend/run.h"
 #include "spool/core/files/csv_records.h"
+#include "spool/core/files/reading.h"
 #include "spool/core/runtime/runtime.h"
 
 namespace spool {
@@ -15,16 +15,14 @@ namespace {
 
 using detail::CsvRecords;
 
-constexpr std::uintmax_t largest_csv = std::uintmax_t{4} << 30;
+constexpr std::int64_t largest_csv = std::int64_t{4} << 30;
 
-std::string read_text(const std::string& path) {
-  std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(path, error);
-  if (error) fail("{}", error.message());
+std::string read_text(const Path& path) {
+  const std::int64_t size = detail::size_of_file(path);
   if (size > largest_csv) fail("it has {} bytes, and the limit is {}; use .npy", size, largest_csv);
   std::string text(size, ' ');
-  if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text)))
-    fail("{}", std::generic_category().message(errno));
+  if (!std::ifstream(path.string(), std::ios::binary).read(text.data(), std::ssize(text)))
+    detail::fail_with_errno();
   if (text.find('\0') != std::string::npos)
     fail("it is not plain text; save it as CSV in UTF-8, not as UTF-16 or a workbook");
   return text;
@@ -78,6 +76,13 @@ std::vector<std::string> names_in(const CsvRecords& record) {
 
 /// The first mark that cannot be one between thousands, as that of 1.234 can.
 char find_decimal_mark(CsvRecords records) {
+  // Most files of whole numbers show by a search that there is nothing to settle.
+  const std::string_view telling = records.delimiter() == ',' ? "\"" : ".,";
+  const auto is_in_text = [&](char letter) {
+    return records.from_here().find(letter) != std::string_view::npos;
+  };
+  if (std::ranges::none_of(telling, is_in_text)) return '.';
+
   std::string doubt;
   do {
     for (const std::string_view field : records.fields()) {
@@ -128,6 +133,12 @@ Tensor read_values(CsvRecords& records, std::size_t width, const CsvOptions& opt
                ? "for a title give the option `skip_lines`, and for decimal commas `decimal`"
                : "write nan for a missing number");
     }
+    if (records.empty_row_above() != 0 && !options.skip_empty_rows) {
+      fail(
+          "line {}: all its fields are empty; write nan for a missing number, or give the option "
+          "`skip_empty_rows`",
+          records.empty_row_above());
+    }
     for (const std::string_view field : records.fields()) {
       try {
         values.push_back(value_of<T>(field, decimal, options.dtype));
@@ -148,7 +159,7 @@ Tensor read_values(CsvRecords& records, std::size_t width, const CsvOptions& opt
 Table read_csv(const Path& path, const CsvOptions& options) try {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',')
     fail("the option `decimal` must be '.' or ','");
-  const std::string text = read_text(path.string());
+  const std::string text = read_text(path);
   CsvRecords records(text, options.skip_lines, options.delimiter, options.decimal);
   if (!records.next()) fail("it has no rows");
   const std::size_t width = records.fields().size();

@@ -16,6 +16,9 @@ struct CsvOptions {
   std::optional<char> decimal{};    ///< '.' or ','
   std::optional<bool> header{};     ///< whether the first row names the columns
   std::int64_t skip_lines = 0;      ///< at the top, such as a title
+  /// A row of delimiters alone is a spacer to a spreadsheet and missing numbers to pandas, so above
+  /// a row of numbers it is refused unless this is set.
+  bool skip_empty_rows = false;
 };
 
 struct Table {

@@ -88,8 +88,10 @@ std::string_view CsvRecords::take_field() {
 }
 
 bool CsvRecords::next() {
+  empty_row_above_ = 0;
   while (!rest_.empty()) {
     line_ = next_line_;
+    from_here_ = rest_;
     if (rest_.starts_with("# ") || rest_.starts_with("#\n") || rest_.starts_with("#\r")) {
       comment_ = take_line().substr(1);
       continue;
@@ -102,9 +104,11 @@ bool CsvRecords::next() {
       fields_.push_back(take_field());
     }
     take_line();
+    const bool is_row = fields_.size() > 1 || from_here_.starts_with('"');  // and no blank line
     // Spreadsheets write out empty columns and rows that once were formatted.
     while (!fields_.empty() && fields_.back().empty()) fields_.pop_back();
     if (!fields_.empty()) return true;
+    if (is_row) empty_row_above_ = line_;
   }
   return false;
 }

@@ -3,9 +3,8 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
-#include <system_error>
 
+#include "spool/core/files/reading.h"
 #include "spool/core/runtime/runtime.h"
 
 namespace spool {
@@ -15,7 +14,7 @@ namespace {
 class ByteStream {
  public:
   explicit ByteStream(const std::string& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) fail("{}", std::generic_category().message(errno));
+    if (!file_) detail::fail_with_errno();
   }
 
   /// Returns how many bytes there were.
@@ -23,7 +22,7 @@ class ByteStream {
     const std::size_t got = gzfread(target, 1, count, file_.get());
     int status = Z_OK;
     gzerror(file_.get(), &status);
-    if (status == Z_ERRNO) fail("{}", std::generic_category().message(errno));
+    if (status == Z_ERRNO) detail::fail_with_errno();
     if (status != Z_OK)
       fail("its gzip data is {}", status == Z_BUF_ERROR ? "truncated" : "damaged");
     return static_cast<std::int64_t>(got);
@@ -46,28 +45,16 @@ class ByteStream {
 
 struct ElementType {
   std::uint8_t code;
-  std::int64_t width;
   DType dtype;
+  int width;
 };
 
-constexpr std::array<ElementType, 6> element_types = {{{0x08, 1, DType::u8},
-                                                       {0x09, 1, DType::i32},
-                                                       {0x0B, 2, DType::i32},
-                                                       {0x0C, 4, DType::i32},
-                                                       {0x0D, 4, DType::f32},
-                                                       {0x0E, 8, DType::f64}}};
-
-/// Turns `count` big-endian values at the start of `data` into the elements of their dtype. Going
-/// from the last to the first lets narrow ones widen in place.
-void decode(std::uint8_t* data, std::int64_t count, const ElementType& type) {
-  const std::int64_t size = size_of(type.dtype);
-  for (std::int64_t n = count - 1; n >= 0 && size > 1; --n) {
-    const std::uint8_t* bytes = data + n * type.width;
-    std::uint64_t value = bytes[0] < 0x80 ? 0 : ~std::uint64_t{0};
-    for (std::int64_t i = 0; i < type.width; ++i) value = value << 8 | bytes[i];
-    std::memcpy(data + n * size, &value, size);
-  }
-}
+constexpr std::array<ElementType, 6> element_types = {{{0x08, DType::u8, 1},
+                                                       {0x09, DType::i32, 1},
+                                                       {0x0B, DType::i32, 2},
+                                                       {0x0C, DType::i32, 4},
+                                                       {0x0D, DType::f32, 4},
+                                                       {0x0E, DType::f64, 8}}};
 
 }  // namespace
 
@@ -99,7 +86,10 @@ Tensor read_idx(const Path& path) try {
 
   const Tensor tensor = empty(shape, {type->dtype, Device()});
   if (stream.read(tensor.address(), bytes) != bytes) fail("it was cut short while it was open");
-  decode(static_cast<std::uint8_t*>(tensor.address()), shape.count(), *type);
+  detail::decode_elements(tensor, {.dtype = type->dtype,
+                                   .width = type->width,
+                                   .is_signed = type->dtype != DType::u8,
+                                   .is_big_endian = true});
   return tensor.to(Runtime::current().device());
 } catch (const Error& error) {
   fail("cannot read {}: {}", path.string(), error.what());

@@ -4,16 +4,11 @@
 
 #include <string_view>
 
-#include "spool/core/tensor/dtype.h"
-#include "spool/core/tensor/shape.h"
+#include "spool/core/files/reading.h"
 
 namespace spool::detail {
 
-struct NpyHeader {
-  DType dtype{};  // of the tensor
-  int width = 0;  // of an element in the file
-  bool is_signed = false;
-  bool is_big_endian = false;
+struct NpyHeader : StoredType {
   bool is_fortran_order = false;
   Shape shape;
 };

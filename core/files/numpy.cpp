@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 #include <functional>
 
 #include "spool/core/backend/run.h"
 #include "spool/core/files/npy_header.h"
+#include "spool/core/files/reading.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tensor/view.h"
 
@@ -22,23 +22,6 @@ using detail::NpyHeader;
 using ReadBytes = std::function<void(void* target, std::int64_t count)>;
 
 constexpr std::int64_t longest_npy_header = 65535;
-
-/// Turns the file's elements at the start of `tensor` into its own. Going from the last to the
-/// first lets narrow ones widen in place.
-void decode_elements(const Tensor& tensor, const NpyHeader& header) {
-  auto* data = static_cast<std::uint8_t*>(tensor.address());
-  const std::int64_t size = size_of(header.dtype);
-  const bool may_not_fit = header.dtype == DType::i64 && !header.is_signed;
-  if (size == header.width && !header.is_big_endian && !may_not_fit) return;
-  for (std::int64_t n = tensor.count() - 1; n >= 0; --n) {
-    std::uint8_t* bytes = data + n * header.width;
-    if (header.is_big_endian) std::reverse(bytes, bytes + header.width);
-    std::int64_t value = header.is_signed && bytes[header.width - 1] >= 0x80 ? -1 : 0;
-    std::memcpy(&value, bytes, header.width);
-    if (may_not_fit && value < 0) fail("element {} is too large for i64", n);
-    std::memcpy(data + n * size, &value, size);
-  }
-}
 
 Tensor read_array(const ReadBytes& read, std::int64_t bytes) {
   const auto take = [&](std::int64_t count) {
@@ -67,7 +50,7 @@ Tensor read_array(const ReadBytes& read, std::int64_t bytes) {
   }
   Tensor tensor = empty(header.shape, {header.dtype, Device()});
   read(tensor.address(), needed);
-  decode_elements(tensor, header);
+  detail::decode_elements(tensor, header);
   if (header.is_fortran_order) {
     Strides order;
     while (order.rank() < tensor.rank()) order.push_back(order.rank() + 1);
@@ -76,13 +59,6 @@ Tensor read_array(const ReadBytes& read, std::int64_t bytes) {
     tensor = packed(Runtime::on(Device()).backend(), columns_first, header.dtype);
   }
   return tensor.to(Runtime::current().device());
-}
-
-std::int64_t size_of_file(const Path& path) {
-  std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(path.string(), error);
-  if (error) fail("{}", error.message());
-  return static_cast<std::int64_t>(size);
 }
 
 /// `room` is how many bytes all the remaining members can unpack to.
@@ -116,9 +92,9 @@ Tensor read_member(zip_t* archive, const zip_stat_t& member, std::int64_t& room)
 }  // namespace
 
 Tensor read_npy(const Path& path) try {
-  const std::int64_t size = size_of_file(path);
+  const std::int64_t size = detail::size_of_file(path);
   std::ifstream file(path.string(), std::ios::binary);
-  if (!file) fail("{}", std::generic_category().message(errno));
+  if (!file) detail::fail_with_errno();
   const auto read = [&](void* target, std::int64_t count) {
     if (!file.read(static_cast<char*>(target), count)) fail("it was cut short while it was open");
   };
@@ -129,7 +105,7 @@ Tensor read_npy(const Path& path) try {
 
 std::map<std::string, Tensor> read_npz(const Path& path) try {
   constexpr std::int64_t best_deflation = 1032;
-  std::int64_t room = size_of_file(path) * best_deflation;
+  std::int64_t room = detail::size_of_file(path) * best_deflation;
   int code = 0;
   const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
       zip_open(path.string().c_str(), ZIP_RDONLY, &code), zip_discard);

@@ -1,7 +1,6 @@
 #include "spool/core/files/safetensors.h"
 
 #include <fcntl.h>
-
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 
 #include "spool/core/backend/run.h"
 #include "spool/core/files/atomic_file.h"
+#include "spool/core/files/reading.h"
 #include "spool/core/files/safetensors_header.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tensor/view.h"
@@ -21,14 +21,12 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 
 constexpr std::int64_t length_bytes = 8;
 
-[[noreturn]] void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
-
 }  // namespace
 
 TensorFile::TensorFile(const Path& path)
     : path_(path.string()), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   try {
-    if (descriptor_ < 0) fail_with_errno();
+    if (descriptor_ < 0) detail::fail_with_errno();
     read_header();
   } catch (const Error& error) {
     if (descriptor_ >= 0) close(descriptor_);
@@ -40,7 +38,7 @@ TensorFile::~TensorFile() { close(descriptor_); }
 
 void TensorFile::read_header() {
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0) fail_with_errno();
+  if (fstat(descriptor_, &status) != 0) detail::fail_with_errno();
   if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
   if (status.st_size < length_bytes)
     fail("it is truncated: {} bytes are too few for a safetensors file", status.st_size);
@@ -68,7 +66,7 @@ void TensorFile::read_bytes(void* target, std::int64_t offset, std::int64_t coun
   for (std::int64_t done = 0; done < count;) {
     const ssize_t got =
         pread(descriptor_, static_cast<char*>(target) + done, count - done, offset + done);
-    if (got < 0) fail_with_errno();
+    if (got < 0) detail::fail_with_errno();
     if (got == 0) fail("the file was cut short while it was open");
     done += got;
   }

@@ -70,7 +70,7 @@ TEST_CASE("CSV as it is really saved gives the same table") {
        {"a,b c\n1.5,-2\n3e2,0.125\n", "\uFEFFa,b c\r\n1.5,-2\r\n300,.125",
         "a,b c\r1.5,-2\r300,0.125\r", "a;b c\n1,5;-2\n300;0,125\n", "a;b c\n1.5;-2\n300;0.125\n",
         "a\tb c\n1.5\t-2\n300\t0.125\n",
-        "\n,\n \"a\" , b c,,\n\n+1.5, -2,,\n,,,\n300.0,\"0.125\"\n\n",
+        "\n,\n \"a\" , b c,,\n\n+1.5, -2,,\n \n300.0,\"0.125\"\n\n,,,\n",
         "sep=|\na|b c\n1.5|-2\n300|0.125\n", "a,b c\n\"1,5\",-2\n300,\"0,125\"\n",
         "# a,b c\n1.5e+00,-2.0e+00\n3.0e+02,1.25e-01\n", "a \"b c\"\n  1.5   -2 \n300 0.125\n"}) {
     INFO(std::string(text));
@@ -105,10 +105,15 @@ TEST_CASE("CSV that is wrong or ambiguous names the line and the cause") {
     CHECK_VALUES(read(text, {.header = true}), {3, 4, 5});
   }
   CHECK_REFUSED("skip_lines", read("My data\na,b\n1,2\n"));
+  CHECK_REFUSED("skip_lines", read("My data,\n,\na,b\n1,2\n"));
   CHECK_VALUES(read("My data\na,b\n1,2\n", {.skip_lines = 1}), {1, 2});
   CHECK_VALUES(read("x\n1,5\n2,25\n", {.decimal = ','}), {1.5, 2.25});
   CHECK_REFUSED("line 1, column 1: 'NA'", read("NA,NA\n1,2\n"));
   CHECK_REFUSED("write nan", read("1,2\n3,\n"));
+  for (const char* text : {"a,b\n,\n1,2\n", "a\tb\n\t\n1\t2\n", "1\n\"\"\n2\n"}) {
+    CHECK_REFUSED("line 2: all its fields are empty", read(text));
+    CHECK_VALUES(read(text, {.skip_empty_rows = true}), {1, 2});
+  }
   CHECK_VALUES(read("1e-400"), {0});
   CHECK_REFUSED("1e39 does not fit f32", read("1e39"));
   CHECK_REFUSED("1.5 does not fit i32", read("1.5", {.dtype = DType::i32}));
