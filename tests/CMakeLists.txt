@@ -1,7 +1,7 @@
 find_package(doctest 2.4 REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp layers/*.cpp backends/*.cpp cuda/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp layers/*.cpp layers/table/*.cpp backends/*.cpp cuda/*.cpp)
 add_executable(spool-tests ${sources})
 target_include_directories(spool-tests PRIVATE .)
 target_link_libraries(spool-tests PRIVATE spool::spool doctest::doctest hwy::hwy ZLIB::ZLIB OpenMP::OpenMP_CXX)
@@ -14,6 +14,7 @@ foreach(folder core layers backends)
   add_test(NAME ${folder} COMMAND spool-tests --source-file=*/tests/${folder}/*)
 endforeach()
 
+compile_together(spool-tests layers layers/table)
 compile_together(spool-tests cuda cuda)
 
 add_executable(spool-parity parity/gradients.cpp)

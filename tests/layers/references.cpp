@@ -52,6 +52,10 @@ Array normalize(const Array& x, int axis, double (*statistic)(const Row&),
       x.shape, [&](const Index& i) { return function(x.at(i), statistics.at(without(i, axis))); });
 }
 
+Array dot(const Arrays& pair, int axis) {
+  return reduce_rows(elementwise(pair, [](const Row& x) { return x[0] * x[1]; }), axis, total);
+}
+
 Array matmul(const Array& a, const Array& b) {
   Index shape = a.shape.size() >= b.shape.size() ? a.shape : b.shape;
   const int last = last_axis(shape);

@@ -19,6 +19,8 @@ double logistic(double x);
 Array normalize(const Array& x, int axis, double (*statistic)(const Row&),
                 double (*function)(double, double));
 
+/// Of two arrays, along `axis`.
+Array dot(const Arrays& pair, int axis);
 Array matmul(const Array& a, const Array& b);
 Array layer_norm(const Array& x, const Array& weight, const Array& bias, double eps);
 Array cross_entropy_terms(const Array& logits, const Array& label, double ignored,

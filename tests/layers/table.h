@@ -1,7 +1,7 @@
 #pragma once
 
-// Every registered layer has at least one row here, and generic_test.cpp multiplies the rows by
-// its checks.
+// Every registered layer has at least one row in its family's file under table/, and
+// generic_test.cpp multiplies the rows by its checks.
 
 #include <string>
 
