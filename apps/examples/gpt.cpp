@@ -90,19 +90,23 @@ void train(const Options& options) {
   adamw.set_group(all.matching({"*.bias", "*ln_*"}), {.weight_decay = 0});
   const OneCycle schedule{.peak_lr = is_new ? 3e-3 : 1e-4, .steps = options.steps, .warmup = 0.1};
 
+  // What changes from step to step, as the count of tokens does, comes in as a tensor.
+  auto accumulate = replay([&](const Tensor& part, const Tensor& tokens) {
+    Tape tape;  // gradients outlive it, and add up
+    Tensor share = model.loss(part) / tokens;
+    tape.backward(share);
+    return share;
+  });
+
   fmt::print("{} parameters; before: held-out loss {:.4f}\n", all.count(),
              mean_loss(model, held_out, options.batch));
   Runtime::current().reset_peak_memory();
   for (std::int64_t step = 0; step < options.steps; ++step) {
     const auto [whole] = batches[step];
-    const double tokens = std::max(count_predicted(whole), 1.0);
+    const Tensor tokens = full({}, std::max(count_predicted(whole), 1.0));
     double loss = 0;
-    for (const auto& [part] : Batches({whole}, {.size = options.batch})) {
-      Tape tape;  // gradients outlive it, and add up
-      const Tensor share = model.loss(part) / tokens;
-      tape.backward(share);
-      loss += share.item();
-    }
+    for (const auto& [part] : Batches({whole}, {.size = options.batch}))
+      loss += accumulate(part, tokens).item();
     clip_grad_norm(all, 1);
     adamw.set_lr(schedule(step));
     adamw.step();

@@ -77,10 +77,12 @@ struct Rollout {
 
 class Actor {
  public:
-  explicit Actor(std::uint64_t seed)
-      : runtime_({.device = Runtime::current().device(), .seed = seed, .threads = 1}) {}
+  Actor(const Agent& agent, std::uint64_t seed)
+      : agent_(agent),
+        runtime_({.device = Runtime::current().device(), .seed = seed, .threads = 1}),
+        act_([&agent](const Tensor& states) { return agent.act(states); }) {}
 
-  Rollout play(const Agent& agent) {
+  Rollout play() {
     const RuntimeScope scope(runtime_);
     Rollout rollout;
     std::vector<CartPole> before;
@@ -91,9 +93,9 @@ class Actor {
       before.push_back(cart_);
       const app::Stopwatch stopwatch;
       const Tensor seen = borrow(std::span(cart_.state), {1, 4});  // the simulator's own memory
-      actions.push_back(agent.act(seen.to(runtime_.device())).item<float>());
+      actions.push_back(act_(seen.to(runtime_.device())).item<float>());
       latencies.push_back(stopwatch.seconds());
-      cart_.push(agent.effort_of(actions.back()));
+      cart_.push(agent_.effort_of(actions.back()));
       after.push_back(cart_);
       if (cart_.is_over())
         rollout.episodes.push_back(static_cast<float>(std::exchange(cart_, {}).steps));
@@ -101,9 +103,9 @@ class Actor {
 
     // Generalized advantage estimation, with rewards scaled so that a value is at most 1.
     const Tensor states = states_of(before);
-    const Tensor values = agent.value(states);
+    const Tensor values = agent_.value(states);
     const std::vector<float> now = values.to_vector<float>();
-    const std::vector<float> next = agent.value(states_of(after)).to_vector<float>();
+    const std::vector<float> next = agent_.value(states_of(after)).to_vector<float>();
     std::vector<float> gains(horizon + 1);
     for (std::int64_t t = horizon - 1; t >= 0; --t) {
       gains[t] = (1 - discount) + (after[t].has_fallen() ? 0 : discount * next[t]) - now[t] +
@@ -123,12 +125,27 @@ class Actor {
     return from_values(all, {std::ssize(carts), 4});
   }
 
+  const Agent& agent_;
   Runtime runtime_;
+  Replay<Tensor(const Tensor&)> act_;
   CartPole cart_;
 };
 
+using Minibatch = std::array<Tensor, 5>;
+
+void improve(const Agent& agent, Adam& adam, const Minibatch& batch) {
+  const auto& [state, action, log_chance_then, advantage, target] = batch;
+  Tape tape;
+  const Tensor ratio = exp(agent.log_chance(state, action) - log_chance_then);
+  const Tensor gain = minimum(ratio * advantage, clamp(ratio, {0.8, 1.2}) * advantage);
+  tape.backward(huber_loss(agent.value(state), target) - mean(gain));
+  clip_grad_norm(adam.parameters(), 0.5);
+  adam.step();
+}
+
 /// Returns the mean square error that the values had.
-double learn(const Agent& agent, Adam& adam, const std::vector<Rollout>& rollouts) {
+double learn(const Agent& agent, Replay<void(const Minibatch&)>& step,
+             const std::vector<Rollout>& rollouts) {
   const auto joined = [&](Tensor Rollout::* part) {
     std::vector<Tensor> parts;
     parts.reserve(rollouts.size());
@@ -145,14 +162,7 @@ double learn(const Agent& agent, Adam& adam, const std::vector<Rollout>& rollout
                    (gains - mean(gains)) / sqrt(var(gains) + 1e-12), returns},
                   {.size = 128, .shuffle = true});
   for (int epoch = 0; epoch < 6; ++epoch) {
-    for (const auto& [state, action, log_chance_then, advantage, target] : batches) {
-      Tape tape;
-      const Tensor ratio = exp(agent.log_chance(state, action) - log_chance_then);
-      const Tensor gain = minimum(ratio * advantage, clamp(ratio, {0.8, 1.2}) * advantage);
-      tape.backward(huber_loss(agent.value(state), target) - mean(gain));
-      clip_grad_norm(adam.parameters(), 0.5);
-      adam.step();
-    }
+    for (const Minibatch& batch : batches) step(batch);
   }
   return error;
 }
@@ -160,22 +170,23 @@ double learn(const Agent& agent, Adam& adam, const std::vector<Rollout>& rollout
 void train(const Options& options) {
   Agent agent(options.continuous);
   Adam adam(agent, {.lr = 1e-3});
+  auto step = replay([&](const Minibatch& batch) { improve(agent, adam, batch); });
   std::list<Actor> actors;
   while (std::ssize(actors) < options.actors)
-    actors.emplace_back(random_integers({}, 0, 1 << 30).item<int>());
+    actors.emplace_back(agent, random_integers({}, 0, 1 << 30).item<int>());
 
   std::vector<float> episodes;
   bool is_solved = false;
   for (int round = 1; round <= options.rounds && !is_solved; ++round) {
     std::vector<std::future<Rollout>> playing;
     for (Actor& actor : actors)
-      playing.push_back(std::async(std::launch::async, [&] { return actor.play(agent); }));
+      playing.push_back(std::async(std::launch::async, [&] { return actor.play(); }));
     std::vector<Rollout> rollouts;
     for (std::future<Rollout>& future : playing) {
       const Rollout& rollout = rollouts.emplace_back(future.get());
       episodes.insert(episodes.end(), rollout.episodes.begin(), rollout.episodes.end());
     }
-    const double error = learn(agent, adam, rollouts);
+    const double error = learn(agent, step, rollouts);
 
     const Tensor recent = slice(from_values(episodes), {.start = -100});
     is_solved = recent.count() == 100 && mean(recent).item() >= 475;

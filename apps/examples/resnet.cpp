@@ -58,15 +58,19 @@ void fine_tune(const Options& options) {
   const OneCycle warm_up_and_cosine{
       .peak_lr = 2e-3, .steps = options.epochs * training.size(), .warmup = 0.1};
 
+  auto step = replay([&](const Tensor& images, const Tensor& labels) {
+    Tape tape;
+    tape.backward(cross_entropy(model(prepare(images)), labels));
+    adamw.step();
+  });
+
   ResNet18 best = deep_copy(model);
   double best_accuracy = accuracy(model, held_out);
   fmt::print("before: held-out accuracy {:.3f}\n", best_accuracy);
   for (std::int64_t epoch = 1; epoch <= options.epochs; ++epoch) {
     for (const auto& [images, labels] : training) {
-      Tape tape;
-      tape.backward(cross_entropy(model(prepare(images)), labels));
       adamw.set_lr(warm_up_and_cosine(training.position() - 1));
-      adamw.step();
+      step(images, labels);
     }
     const double score = accuracy(model, held_out);
     fmt::print("epoch {}: held-out accuracy {:.3f}\n", epoch, score);
