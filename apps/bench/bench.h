@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "support/runtime_flags.h"
 
 namespace bench {
+
+enum class Execution : std::uint8_t { eager, replayed };
 
 struct Options {
   std::string inputs;  ///< a folder of <workload>.safetensors, or empty
@@ -15,13 +18,17 @@ struct Options {
 std::vector<std::string> workload_names();
 
 /// Checks and times one training step, and prints a line of JSON.
-void run_workload(const std::string& name, const Options& options);
+void run_workload(const std::string& name, Execution execution, const Options& options);
 
 /// Times each founding layer beside a plain copy, and prints a line of JSON for each direction.
 void run_bandwidth(const Options& options);
 
-/// Prints the time and memory of the copy task's step at two lengths, a line of JSON for each.
+/// Prints the time and memory of the copy task's eager step at two lengths, a line of JSON for
+/// each.
 void run_lengths(const Options& options);
+
+/// Plans ever longer bodies, up to some 100,000 calls, and prints a line of JSON for each.
+void run_planning();
 
 /// Under mpirun, compares the throughput of all ranks on cnn with that of one, in lines of JSON.
 void run_ranks(const app::RuntimeFlags& flags, const Options& options);

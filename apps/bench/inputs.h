@@ -24,8 +24,9 @@ class Inputs {
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
-  /// Throws unless the loss and the parameters' gradients are the file's, if there is one.
-  void check(const Tensor& loss) const;
+  /// Throws unless the first step of `adam`, which is over `parameters()` with the usual options,
+  /// had the file's loss and gradients and made its update. Without a file it does nothing.
+  void check_first_step(const Tensor& loss, Adam& adam) const;
 
  private:
   /// The file's tensor, which must be like `made_up`, or that if there is no file.

@@ -1,19 +1,50 @@
+#include <iostream>
+
 #include "bench/bench.h"
 #include "support/command_line.h"
 
+namespace {
+
+void run(const std::string& name, const std::string& mode, const bench::Options& options,
+         const app::RuntimeFlags& flags) {
+  if (name == "ranks") return bench::run_ranks(flags, options);
+  if (name == "bandwidth" || name == "lengths" || name == "planning") {
+    const app::FlaggedRuntime runtime(flags);
+    if (name == "bandwidth") bench::run_bandwidth(options);
+    if (name == "lengths") bench::run_lengths(options);
+    if (name == "planning") bench::run_planning();
+    return;
+  }
+  for (const bench::Execution execution : {bench::Execution::eager, bench::Execution::replayed}) {
+    if (mode == (execution == bench::Execution::eager ? "replay" : "eager")) continue;
+    const app::FlaggedRuntime runtime(flags);
+    bench::run_workload(name, execution, options);
+  }
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
   std::vector<std::string> names = bench::workload_names();
+  std::string mode = "both";
+  bool lists = false;
   bench::Options options;
   app::RuntimeFlags flags;
 
   return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
     std::vector<std::string> choices = names;
-    choices.insert(choices.end(), {"bandwidth", "lengths", "ranks"});
-    program.description("Times training steps, and the founding layers' use of memory bandwidth.");
+    choices.insert(choices.end(), {"bandwidth", "lengths", "planning", "ranks", "-"});
+    program.description(
+        "Times training steps, planning, and the founding layers' use of memory bandwidth.");
     program
-        .add_option("WORKLOAD", names,
-                    "What to time [default: all but bandwidth, lengths and ranks]")
+        .add_option(
+            "WORKLOAD", names,
+            "What to time, or - for names from standard input [default: the training steps]")
         ->check(CLI::IsMember(choices));
+    program.add_flag("--list", lists, "Only print the names");
+    program.add_option("--mode", mode, "How to run a training step")
+        ->check(CLI::IsMember({"eager", "replay", "both"}))
+        ->capture_default_str();
     program.add_option("--inputs", options.inputs,
                        "A folder of <workload>.safetensors to start from and check against");
     program.add_option("--seconds", options.seconds, "How long to time each")
@@ -22,17 +53,12 @@ int main(int argc, char** argv) {
     app::add_runtime_flags(program, flags);
     program.callback([&] {
       for (const std::string& name : names) {
-        if (name == "ranks") {
-          bench::run_ranks(flags, options);
-          continue;
-        }
-        const app::FlaggedRuntime runtime(flags);
-        if (name == "bandwidth") {
-          bench::run_bandwidth(options);
-        } else if (name == "lengths") {
-          bench::run_lengths(options);
+        if (lists) {
+          fmt::print("{}\n", name);
+        } else if (name != "-") {
+          run(name, mode, options, flags);
         } else {
-          bench::run_workload(name, options);
+          for (std::string given; std::cin >> given;) run(given, mode, options, flags);
         }
       }
     });

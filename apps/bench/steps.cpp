@@ -1,8 +1,73 @@
+#include <fstream>
+#include <numeric>
+
 #include "bench/bench.h"
 #include "bench/timing.h"
 #include "bench/workloads.h"
 
 namespace bench {
+namespace {
+
+/// The step that every benchmark here times. It returns the loss.
+Loss training_step(const Loss& loss_of, Adam& adam) {
+  return [loss_of, &adam] {
+    Tape tape;
+    Tensor loss = loss_of();
+    tape.backward(loss);
+    adam.step();
+    return loss;
+  };
+}
+
+/// An eager step on one number, as in run_torch.py: what it loads belongs to no workload.
+void start_up() {
+  const Parameter weight(ones({1}));
+  Adam adam({weight});
+  training_step([&] { return sum(weight); }, adam)();
+}
+
+std::vector<double> times_of(const Loss& step, double seconds) {
+  for (int n = 0; n < 3; ++n) step();
+  std::vector<double> times;
+  repeat_for(seconds, [&] { times.push_back(seconds_of(step)); });
+  return times;
+}
+
+/// "VmRSS:" for now, or "VmHWM:" for the most so far.
+std::int64_t resident_bytes(std::string_view field) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::int64_t kib = 0; word == field && status >> kib) return 1024 * kib;
+  }
+  return 0;
+}
+
+/// As members of a JSON object.
+std::string plan_figures(const ReplayStatistics& statistics) {
+  if (statistics.plans == 0) fail("nothing was replayed, since SPOOL_REPLAY turns that off");
+  return fmt::format(
+      R"("recorded_calls": {}, "planned_calls": {}, "planning_ms": {:.2f}, "planned_bytes": {}, "live_bytes": {})",
+      statistics.recorded_calls, statistics.planned_calls, 1e3 * statistics.planning_seconds,
+      statistics.planned_bytes, statistics.live_bytes);
+}
+
+void print_line(const std::string& members) {
+  fmt::print("{{{}}}\n", members);
+  std::fflush(stdout);
+}
+
+void report_plan(std::string_view body, std::int64_t length,
+                 const std::function<Loss(Inputs&)>& make) {
+  Inputs inputs;
+  const Loss loss_of = make(inputs);
+  Adam adam(inputs.parameters());
+  auto step = replay(training_step(loss_of, adam));
+  step();
+  print_line(fmt::format(R"("body": "{}", "length": {}, {})", body, length,
+                         plan_figures(step.statistics())));
+}
+
+}  // namespace
 
 std::vector<std::string> workload_names() {
   std::vector<std::string> names;
@@ -10,36 +75,32 @@ std::vector<std::string> workload_names() {
   return names;
 }
 
-void run_workload(const std::string& name, const Options& options) {
+void run_workload(const std::string& name, Execution execution, const Options& options) {
+  const auto workload = std::ranges::find(workloads(), name, &Workload::name);
+  if (workload == workloads().end()) fail("there is no workload '{}'", name);
+  start_up();
+  const std::int64_t resident = resident_bytes("VmRSS:");
   Inputs inputs = options.inputs.empty()
                       ? Inputs()
                       : Inputs(fmt::format("{}/{}.safetensors", options.inputs, name));
-  const Loss loss_of = std::ranges::find(workloads(), name, &Workload::name)->make(inputs);
+  const Loss loss_of = workload->make(inputs);
   Adam adam(inputs.parameters());
-  const auto gradients = [&] {
-    Tape tape;
-    Tensor loss = loss_of();
-    tape.backward(loss);
-    return loss;
-  };
-  const auto step = [&] {
-    gradients();
-    adam.step();
-  };
+  const Loss eager = training_step(loss_of, adam);
+  auto replayed = replay(eager);
+  const bool is_replayed = execution == Execution::replayed;
+  const Loss step = is_replayed ? Loss(std::ref(replayed)) : eager;
 
   Tensor first_loss;
-  double first = seconds_of([&] { first_loss = gradients(); });
-  inputs.check(first_loss);
-  first += seconds_of([&] { adam.step(); });
-  for (int n = 0; n < 3; ++n) step();
-  std::vector<double> times;
-  repeat_for(options.seconds, [&] { times.push_back(seconds_of(step)); });
+  const double first = seconds_of([&] { first_loss = step(); });
+  inputs.check_first_step(first_loss, adam);
+  const std::string plan = is_replayed ? ", " + plan_figures(replayed.statistics()) : "";
+  const std::vector<double> times = times_of(step, options.seconds);
 
-  fmt::print(
-      R"({{"peer": "spool", "workload": "{}", "ms": {:.4f}, "first_ms": {:.1f}, "first_loss": {:.9g}}})"
-      "\n",
-      name, 1e3 * median(times), 1e3 * first, first_loss.item());
-  std::fflush(stdout);
+  print_line(fmt::format(
+      R"("peer": "{}", "workload": "{}", "ms": {:.4f}, "mean_ms": {:.4f}, "first_ms": {:.1f}, "first_loss": {:.9g}, "resident_bytes": {}{})",
+      is_replayed ? "spool-replay" : "spool", name, 1e3 * median(times),
+      1e3 * std::reduce(times.begin(), times.end()) / static_cast<double>(times.size()),
+      1e3 * first, first_loss.item(), resident_bytes("VmHWM:") - resident, plan));
 }
 
 void run_lengths(const Options& options) {
@@ -47,21 +108,20 @@ void run_lengths(const Options& options) {
     Inputs inputs;
     const Loss loss_of = copying(inputs, 8, length);
     Adam adam(inputs.parameters());
-    const auto step = [&] {
-      Tape tape;
-      tape.backward(loss_of());
-      adam.step();
-    };
     Runtime& runtime = Runtime::current();
     runtime.reset_peak_memory();
     const std::int64_t before = runtime.memory().in_use;
-    step();
-    std::vector<double> times;
-    repeat_for(options.seconds, [&] { times.push_back(seconds_of(step)); });
-    fmt::print(R"({{"length": {}, "ms": {:.2f}, "peak_bytes": {}}})"
-               "\n",
-               length, 1e3 * median(times), runtime.memory().peak - before);
+    const double seconds = median(times_of(training_step(loss_of, adam), options.seconds));
+    print_line(fmt::format(R"("length": {}, "ms": {:.2f}, "peak_bytes": {})", length, 1e3 * seconds,
+                           runtime.memory().peak - before));
   }
+}
+
+void run_planning() {
+  for (const std::int64_t length : {200, 2'000, 20'000})
+    report_plan("chain", length, [=](Inputs& inputs) { return chain(inputs, length); });
+  for (const std::int64_t length : {6, 60, 600})
+    report_plan("ntm-8", length, [=](Inputs& inputs) { return copying(inputs, 8, length); });
 }
 
 }  // namespace bench

@@ -7,18 +7,6 @@
 namespace bench {
 namespace {
 
-/// 3,000 dependent operations on 16 numbers: the price of the tape itself.
-Loss chain(Inputs& inputs) {
-  const Parameter a = inputs.parameter("a", {16}, 0.1, 1);
-  const Parameter b = inputs.parameter("b", {16}, 0.1);
-  const Tensor start = inputs.batch("x", normal({16}));
-  return [=] {
-    Tensor x = start;
-    for (int n = 0; n < 1000; ++n) x = tanh(x * a + b);
-    return sum(x);
-  };
-}
-
 /// 784-256-128-10 with ReLU, batch 128.
 Loss mlp(Inputs& inputs) {
   const Linear first = inputs.linear("fc0", 784, 256);
@@ -65,6 +53,17 @@ Loss sketch(Inputs& inputs, const Shape& shape, std::int64_t buckets, std::int64
 
 }  // namespace
 
+Loss chain(Inputs& inputs, std::int64_t length) {
+  const Parameter a = inputs.parameter("a", {16}, 0.1, 1);
+  const Parameter b = inputs.parameter("b", {16}, 0.1);
+  const Tensor start = inputs.batch("x", normal({16}));
+  return [=] {
+    Tensor x = start;
+    for (std::int64_t n = 0; n < length; ++n) x = tanh(x * a + b);
+    return sum(x);
+  };
+}
+
 Loss copying(Inputs& inputs, std::int64_t batch, std::int64_t length) {
   constexpr std::int64_t bits = 8;
   ntm::Machine machine(bits + 1, bits, {.shifts = ntm::Shifts::softmax});
@@ -82,7 +81,7 @@ Loss copying(Inputs& inputs, std::int64_t batch, std::int64_t length) {
 
 std::span<const Workload> workloads() {
   static constexpr std::array all = std::to_array<Workload>({
-      {"chain", chain},
+      {"chain", [](Inputs& inputs) { return chain(inputs, 1000); }},
       {"ntm-1", [](Inputs& inputs) { return copying(inputs, 1, 20); }},
       {"ntm-32", [](Inputs& inputs) { return copying(inputs, 32, 20); }},
       {"mlp", mlp},

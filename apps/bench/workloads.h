@@ -16,6 +16,9 @@ struct Workload {
 
 std::span<const Workload> workloads();
 
+/// 3 x `length` dependent operations on 16 numbers: the price of the tape itself.
+Loss chain(Inputs& inputs, std::int64_t length);
+
 /// The copy task, on the model of spool-ntm.
 Loss copying(Inputs& inputs, std::int64_t batch, std::int64_t length);
 

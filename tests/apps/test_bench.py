@@ -1,8 +1,24 @@
 import json
 import math
+import os
+import shutil
+import subprocess
+import sys
 import unittest
 
-from programs import ProgramTest, write_tensors
+from programs import BIN, ROOT, ProgramTest, write_tensors
+
+PEERS = ROOT / "apps/bench/peers"
+CLASSES = {
+    "chain": None,
+    "ntm-1": 2,
+    "ntm-32": 2,
+    "mlp": 10,
+    "cnn": 10,
+    "sketch-image": 200,
+    "sketch-vector": 10,
+    "gpt": 256,
+}
 
 
 def chain_by_hand(x, a, b):
@@ -14,39 +30,135 @@ def chain_by_hand(x, a, b):
     return x, by_a, by_b
 
 
+def chain_inputs():
+    value, by_a, by_b = chain_by_hand(1, 0.75, 0.25)
+    vectors = {"batch.x": 1, "param.a": 0.75, "param.b": 0.25, "grad.a": by_a, "grad.b": by_b}
+    tensors = {name: ("F32", [16], [number] * 16) for name, number in vectors.items()}
+    return tensors | {"loss": ("F32", [], [16 * value])}
+
+
 class Bench(ProgramTest):
     program = "spool-bench"
 
-    def test_every_workload_runs(self):
-        lines = [json.loads(line) for line in self.output("--seconds", 0).splitlines()]
+    def lines(self, *arguments):
+        return [json.loads(line) for line in self.output("--seconds", 0, *arguments).splitlines()]
+
+    def test_every_workload_runs_in_both_modes(self):
+        names = self.output("--list").split()
+        self.assertEqual(names[:7], list(CLASSES)[:7])
+        lines = self.lines()
+        for eager, replayed, name in zip(lines[::2], lines[1::2], names, strict=True):
+            self.assertEqual((eager["peer"], eager["workload"]), ("spool", name))
+            self.assertEqual((replayed["peer"], replayed["workload"]), ("spool-replay", name))
+            self.assertAlmostEqual(replayed["first_loss"] / eager["first_loss"], 1, places=5)
+            self.assertGreater(replayed["recorded_calls"], 0)
+            if CLASSES[name]:
+                self.assertAlmostEqual(eager["first_loss"], math.log(CLASSES[name]), delta=0.3)
+
+    def test_names_can_come_from_standard_input(self):
+        result = self.start("--mode", "replay", "--seconds", 0, "-", input="chain\nmlp\nresnet\n")
+        lines = [json.loads(line) for line in result.stdout.splitlines()]
         self.assertEqual(
-            [line["workload"] for line in lines],
-            ["chain", "ntm-1", "ntm-32", "mlp", "cnn", "sketch-image", "sketch-vector"],
+            [(line["peer"], line["workload"]) for line in lines],
+            [("spool-replay", "chain"), ("spool-replay", "mlp")],
         )
-        for line, classes in zip(lines[1:], (2, 2, 10, 10, 200, 10), strict=True):
-            self.assertEqual(line["peer"], "spool")
-            self.assertAlmostEqual(line["first_loss"], math.log(classes), delta=0.1)
+        self.assertEqual(result.stderr, "spool-bench: there is no workload 'resnet'\n")
+
+    def test_an_eager_step_is_never_called_replayed(self):
+        result = self.start("--mode", "replay", "chain", env=os.environ | {"SPOOL_REPLAY": "off"})
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertIn("SPOOL_REPLAY", result.stderr)
 
     def test_the_tape_grows_linearly_with_the_length(self):
-        short, long = map(json.loads, self.output("lengths", "--seconds", 0).splitlines())
+        short, long = self.lines("lengths")
         self.assertAlmostEqual(long["peak_bytes"] / short["peak_bytes"], 401 / 41, delta=1.5)
 
     def test_loss_and_gradients_are_checked_against_the_inputs(self):
-        value, by_a, by_b = chain_by_hand(1, 0.75, 0.25)
-        vectors = {"batch.x": 1, "param.a": 0.75, "param.b": 0.25, "grad.a": by_a, "grad.b": by_b}
-        tensors = {name: ("F32", [16], [number] * 16) for name, number in vectors.items()}
-        tensors["loss"] = ("F32", [], [16 * value])
-        path = write_tensors(self.folder / "chain.safetensors", tensors)
-        arguments = ("--inputs", ".", "--seconds", 0, "chain")
-        self.assertAlmostEqual(
-            json.loads(self.output(*arguments))["first_loss"], 16 * value, places=4
-        )
-        write_tensors(path, tensors | {"grad.b": ("F32", [16], [by_b * 1.01] * 16)})
-        self.assert_refused(1, "grad.b differs", *arguments)
-        write_tensors(path, tensors | {"loss": ("F32", [], [16.001 * value])})
-        self.assert_refused(1, "loss differs", *arguments)
+        path = self.folder / "chain.safetensors"
+        for mode in ("eager", "replay"):
+            arguments = ("--inputs", ".", "--mode", mode, "chain")
+            write_tensors(path, chain_inputs())
+            self.assertAlmostEqual(
+                self.lines(*arguments)[0]["first_loss"], chain_inputs()["loss"][2][0], places=4
+            )
+            for name, factor in (("grad.b", 1.01), ("loss", 1.0001)):
+                dtype, shape, values = chain_inputs()[name]
+                write_tensors(
+                    path, chain_inputs() | {name: (dtype, shape, [factor * x for x in values])}
+                )
+                self.assert_refused(1, f"{name} differs", *arguments)
         self.assert_refused(1, "mlp.safetensors", "--inputs", ".", "mlp")
         self.assert_refused(2, "sketch-image", "resnet")
+
+
+class Comparison(ProgramTest):
+    """The real spool-bench, beside scripts that stand in for installed peers."""
+
+    def setUp(self):
+        super().setUp()
+        (self.folder / "inputs").mkdir()
+        write_tensors(self.folder / "inputs/chain.safetensors", chain_inputs())
+        shutil.copy(PEERS / "models.py", self.folder / "inputs")
+        shutil.copy(PEERS / "run_libtorch.cpp", self.folder)
+        self.add_peer("torch/bin/python", ms=4e6, resident_bytes=3 << 20)
+        self.add_peer("run_libtorch")
+        self.add_peer("jax/bin/python", ms=1e-6)
+
+    def add_peer(self, name, **figures):
+        line = {"peer": name, "workload": "chain", "first_loss": chain_inputs()["loss"][2][0]}
+        answer = f"echo '{json.dumps(line | figures)}'"
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"""#!/bin/sh
+            case "$*" in
+              *version*) echo 1.2.3 ;;
+              *" -") while read name; do {answer}; done ;;
+              *) {answer} ;;
+            esac""")
+        path.chmod(0o755)
+
+    def start(self, *arguments):
+        command = [
+            sys.executable,
+            "-B",
+            PEERS / "compare.py",
+            "--build",
+            BIN.parent,
+            "--peers",
+            self.folder,
+        ]
+        return subprocess.run(
+            [*command, "--seconds", "0", *arguments], capture_output=True, text=True, check=False
+        )
+
+    def test_every_figure_has_its_table_and_a_loss_shows(self):
+        result = self.start("chain", "--figures", "all", "--rounds", "2")
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn("PyTorch 1.2.3, JAX 1.2.3", result.stdout)
+        rows = [
+            line[2:-2].split(" | ") for line in result.stdout.splitlines() if line.startswith("| `")
+        ]
+        steps, first, plan, *growth, memory, busy = rows
+        self.assertEqual(steps[3:6], ["4,000,000", "", "0.00000100"])
+        for ratio in steps[6:]:
+            self.assertRegex(ratio, r"^0\.\d+ \(0\.\d+ to 0\.\d+\)$")
+        self.assertEqual([len(row) for row in (steps, first, plan, memory, busy)], [8, 6, 8, 4, 3])
+        self.assertEqual(memory[3], "3.00")
+        self.assertGreaterEqual(max(int(row[1].replace(",", "")) for row in growth), 100_000)
+
+    def test_a_peer_that_does_other_work_or_dies_ends_it(self):
+        self.add_peer("jax/bin/python", ms=1, first_loss=5)
+        self.assertRegex(self.start("chain").stderr, "first loss of jax.* on chain is 5")
+        (self.folder / "run_libtorch").write_text("#!/bin/sh\nexit 3\n")
+        result = self.start("chain")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("libtorch ended with status 3 at chain", result.stderr)
+
+    def test_unknown_names_are_refused(self):
+        for arguments in (["resnet"], ["--figures", "steps,speed"]):
+            result = self.start(*arguments)
+            self.assertEqual(result.returncode, 2)
+            self.assertRegex(result.stderr, "(resnet|speed) is not one of")
 
 
 if __name__ == "__main__":

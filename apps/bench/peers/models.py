@@ -1,9 +1,10 @@
-"""The benchmark workloads of spool-bench, in PyTorch.
+"""The benchmark workloads in PyTorch. This file is their definition.
 
 Each workload is a class with `params` (name -> tensor), `batch` (name -> tensor)
 and `loss()`. A training step is loss, backward and one Adam update (lr 1e-3).
 """
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -205,6 +206,51 @@ class Sketch(Workload):
         return F.cross_entropy(self.linear("fc", z), self.batch["label"])
 
 
+class Gpt(Workload):
+    """A byte-level transformer: 4 pre-norm blocks, width 128, 4 heads, 128 tokens, batch 16."""
+
+    def __init__(
+        self,
+        batch: int = 16,
+        tokens: int = 128,
+        width: int = 128,
+        heads: int = 4,
+        blocks: int = 4,
+        vocabulary: int = 256,
+    ) -> None:
+        super().__init__()
+        self.heads, self.blocks = heads, blocks
+        self.add("token", vocabulary, width, scale=1 / math.sqrt(width))
+        self.add("position", tokens, width, scale=1 / math.sqrt(width))
+        for name in [f"block{n}.norm{k}" for n in range(blocks) for k in range(2)] + ["norm"]:
+            self.add(f"{name}.weight", width, scale=0.1, mean=1.0)
+            self.add(f"{name}.bias", width, scale=0.1)
+        for n in range(blocks):
+            self.add_linear(f"block{n}.qkv", width, 3 * width)
+            self.add_linear(f"block{n}.proj", width, width)
+            self.add_linear(f"block{n}.up", width, 4 * width)
+            self.add_linear(f"block{n}.down", 4 * width, width)
+        text = torch.randint(0, vocabulary, (batch, tokens + 1))
+        self.batch = {"x": text[:, :-1].contiguous(), "label": text[:, 1:].contiguous()}
+
+    def norm(self, name: str, x: Tensor) -> Tensor:
+        return F.layer_norm(
+            x, x.shape[-1:], self.params[f"{name}.weight"], self.params[f"{name}.bias"]
+        )
+
+    def loss(self) -> Tensor:
+        x = F.embedding(self.batch["x"], self.params["token"]) + self.params["position"]
+        for n in range(self.blocks):
+            qkv = self.linear(f"block{n}.qkv", self.norm(f"block{n}.norm0", x))
+            q, k, v = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.linear(f"block{n}.proj", mixed.transpose(1, 2).flatten(2))
+            up = self.linear(f"block{n}.up", self.norm(f"block{n}.norm1", x))
+            x = x + self.linear(f"block{n}.down", F.gelu(up, approximate="tanh"))
+        logits = self.norm("norm", x) @ self.params["token"].T
+        return F.cross_entropy(logits.flatten(0, 1), self.batch["label"].flatten())
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "chain": Chain,
     "ntm-1": lambda: Ntm(batch=1),
@@ -213,4 +259,5 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "cnn": Cnn,
     "sketch-image": lambda: Sketch(batch=16, places=49, channels=512, out_dim=8192, classes=200),
     "sketch-vector": lambda: Sketch(batch=64, places=1, channels=2048, out_dim=16000, classes=10),
+    "gpt": Gpt,
 }

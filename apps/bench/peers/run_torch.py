@@ -1,68 +1,94 @@
-"""Times the workloads in eager PyTorch, and prints lines like those of spool-bench."""
+"""Times the workloads of models.py in PyTorch: eager, compiled, or under a CUDA graph."""
 
-import argparse
 import json
-import statistics
-import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
-from models import WORKLOADS
+from models import WORKLOADS, Chain, Ntm
+from timing import Step, command_line, median_seconds, names_in, report
+from torch import Tensor
+
+PEERS = {"eager": "pytorch", "compile": "torch.compile", "graph": "pytorch-graph"}
 
 
-def median_seconds(work: Callable[[], object], seconds: float) -> float:
-    """`work` must wait for the device."""
-    for _ in range(4):
-        work()
-    times: list[float] = []
-    while sum(times) < seconds or len(times) < 5:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def graphed(update: Callable[[], Tensor]) -> Step:
+    """The first step runs on a side stream, as capturing needs, and is then captured."""
+    graph = torch.cuda.CUDAGraph()
+    loss: Tensor | None = None
+
+    def step() -> float:
+        nonlocal loss
+        if loss is not None:
+            graph.replay()
+            return loss.item()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            first = update().item()
+        with torch.cuda.graph(graph):
+            loss = update()
+        return first
+
+    return step
 
 
-def time_step(name: str, device: str, seconds: float) -> dict[str, object]:
+def stepper(name: str, device: str, mode: str) -> Step | None:
     torch.manual_seed(0)
     model = WORKLOADS[name]()
     for key, value in model.params.items():
         layout = torch.channels_last if value.dim() == 4 else torch.contiguous_format
         model.params[key] = value.detach().to(device, memory_format=layout).requires_grad_()
     model.batch = {key: value.to(device) for key, value in model.batch.items()}
-    optimizer = torch.optim.Adam(model.params.values(), fused=True)
+    optimizer = torch.optim.Adam(model.params.values(), fused=True, capturable=mode == "graph")
 
-    def step() -> float:
+    loss_of = model.loss
+    if mode == "compile" and isinstance(model, Chain):
+        return None  # 3,000 unrolled operations take too long to compile
+    if mode == "compile" and isinstance(model, Ntm):  # as would 41 unrolled cells
+        model.cell = torch.compile(model.cell, dynamic=False)  # type: ignore[method-assign]
+    elif mode == "compile":
+        loss_of = torch.compile(model.loss, dynamic=False)
+
+    def update() -> Tensor:
         optimizer.zero_grad()
-        loss = model.loss()
+        loss = loss_of()
         loss.backward()
         optimizer.step()
-        return loss.item()
+        return loss.detach()
 
-    return {"workload": name, "ms": round(1e3 * median_seconds(step, seconds), 4)}
+    return graphed(update) if mode == "graph" else lambda: update().item()
 
 
-def time_copy(device: str, seconds: float) -> dict[str, object]:
+def start_up(device: str) -> None:
+    """The first optimizer imports much of PyTorch, which is no workload's time or memory."""
+    weight = torch.ones(1, device=device, requires_grad=True)
+    weight.sum().backward()
+    torch.optim.Adam([weight], fused=True).step()
+
+
+def report_copy(device: str, seconds: float) -> None:
     """Of the size that `spool-bench bandwidth` uses. On CUDA it is the runtime's own copy."""
     source = torch.rand(65536, 1024, device=device)
     target = torch.empty_like(source)
     taken = median_seconds(lambda: target.copy_(source)[0, 0].item(), seconds)
-    return {"copy_gb_per_s": round(2e-9 * source.nbytes / taken, 1)}
+    print(json.dumps({"peer": "pytorch", "copy_gb_per_s": round(2e-9 * source.nbytes / taken, 1)}))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, "copy"])
+    parser = command_line(__doc__, list(WORKLOADS))
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--mode", choices=PEERS, default="eager")
+    parser.add_argument("--copy", action="store_true", help="also time a plain copy")
     args = parser.parse_args()
+    if args.mode == "graph" and not args.device.startswith("cuda"):
+        parser.error("--mode graph needs --device cuda")
     torch.set_flush_denormal(True)
     torch.backends.cudnn.allow_tf32 = False  # as in Spool
-    for name in args.workloads:
-        if name == "copy":
-            result = time_copy(args.device, args.seconds)
-        else:
-            result = time_step(name, args.device, args.seconds)
-        print(json.dumps({"peer": "pytorch"} | result), flush=True)
+    start_up(args.device)
+    for name in names_in(args.workloads):
+        report(PEERS[args.mode], name, partial(stepper, name, args.device, args.mode), args.seconds)
+    if args.copy:
+        report_copy(args.device, args.seconds)
 
 
 if __name__ == "__main__":

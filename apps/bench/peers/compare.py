@@ -1,0 +1,238 @@
+"""Lets Spool and its peers take turns, and prints the figures as Markdown.
+
+`./run bench --alone [FLAG...]` runs spool-bench by itself instead, and installs no peer.
+"""
+
+import argparse
+import math
+import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+
+from processes import Contestant, Failure, Line, Program, busy_process
+
+HERE = Path(__file__).parent
+# Keeps freed memory in the process, so that the peers do not pay for page faults at every step.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+
+
+@dataclass
+class Bench:
+    spool_bench: Path
+    peers: Path
+    workloads: list[str]
+    rounds: int
+    seconds: float
+    compile: bool
+
+    def spool(self, *flags: object) -> list[Program]:
+        return [
+            Program(f"Spool, {word}", [self.spool_bench, "--mode", mode, *flags])
+            for mode, word in (("eager", "eager"), ("replay", "replayed"))
+        ]
+
+    def python(self, title: str, environment: str, *arguments: object) -> Program:
+        return Program(title, [self.peers / environment / "bin/python", "-B", *arguments])
+
+    def pytorch(self) -> Program:
+        return self.python("PyTorch", "torch", HERE / "run_torch.py")
+
+    def all_peers(self) -> list[Program]:
+        peers = [
+            self.pytorch(),
+            Program("libtorch", [self.peers / "run_libtorch"]),
+            self.python("JAX", "jax", HERE / "run_jax.py", "--inputs", self.peers / "inputs"),
+        ]
+        if self.compile:
+            peers.append(Program("torch.compile", [*peers[0].command, "--mode", "compile"]))
+        return [replace(peer, environment=KEEP_MEMORY) for peer in peers]
+
+
+def figure(value: float) -> str:
+    """Three significant digits, or more for a whole number."""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0}f}"
+
+
+def with_range(ratios: list[float]) -> str:
+    spread = f" ({figure(min(ratios))} to {figure(max(ratios))})" if len(ratios) > 1 else ""
+    return figure(median(ratios)) + spread
+
+
+def print_table(caption: str, heads: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n{caption}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_machine(bench: Bench) -> None:
+    def version(environment: str) -> str:
+        ask = f"from importlib.metadata import version; print(version('{environment}'))"
+        return bench.python(environment, environment, "-c", ask).output().strip()
+
+    about = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    vectors = [
+        name.upper() for name in ("avx2", "avx512f") if name in about.get("flags", "").split()
+    ]
+    processor = ", ".join([about.get("model name", os.uname().machine), *vectors])
+    cores = len(os.sched_getaffinity(0))
+    print(f"{cores} cores of {processor}; PyTorch {version('torch')}, JAX {version('jax')}")
+
+
+def steps(bench: Bench) -> None:
+    programs = [*bench.spool("--inputs", bench.peers / "inputs"), *bench.all_peers()]
+    results: dict[str, list[list[Line]]] = {name: [] for name in bench.workloads}
+    with ExitStack() as stack:
+        contestants = [stack.enter_context(Contestant(each, bench.seconds)) for each in programs]
+        for number in range(bench.rounds):
+            print(f"round {number + 1} of {bench.rounds}", file=sys.stderr)
+            for name, rounds in results.items():
+                rounds.append([contestant.time(name) for contestant in contestants])
+                require_the_same_loss(rounds[-1])
+
+    def medians(rounds: list[list[Line]], key: str) -> list[str]:
+        return [
+            figure(median(line[key] for line in lines)) if key in lines[0] else ""
+            for lines in zip(*rounds, strict=True)
+        ]
+
+    def lead(rounds: list[list[Line]], mode: int) -> str:
+        fastest = [min(line.get("ms", math.inf) for line in lines[2:]) for lines in rounds]
+        return with_range(
+            [ms / lines[mode]["ms"] for ms, lines in zip(fastest, rounds, strict=True)]
+        )
+
+    titles = [program.title for program in programs]
+    print_table(
+        f"Milliseconds a step, as the median of {bench.rounds} rounds. A ratio is the fastest "
+        "peer's time over Spool's in the same round, so below 1 Spool loses.",
+        ["Workload", *titles, "Ratio, eager", "Ratio, replayed"],
+        ([f"`{name}`", *medians(r, "ms"), lead(r, 0), lead(r, 1)] for name, r in results.items()),
+    )
+    print_table(
+        "Milliseconds for the first step, with any recording, planning or compiling.",
+        ["Workload", *titles],
+        ([f"`{name}`", *medians(rounds[:1], "first_ms")] for name, rounds in results.items()),
+    )
+
+
+def require_the_same_loss(lines: list[Line]) -> None:
+    """Spool's has been checked against the inputs' file."""
+    wanted: float = lines[0]["first_loss"]
+    for line in lines:
+        if not math.isclose(line.get("first_loss", wanted), wanted, rel_tol=1e-4):
+            raise Failure(
+                f"the first loss of {line['peer']} on {line['workload']} is {line['first_loss']}, "
+                f"and not {wanted}"
+            )
+
+
+def mib(count: float) -> str:
+    return figure(count / 2**20)
+
+
+def plans(bench: Bench) -> None:
+    replayed = bench.spool("--seconds", 0)[1]
+
+    def row(title: str, line: Line) -> list[str]:
+        return [
+            title,
+            f"{line['recorded_calls']:,}",
+            f"{line['planned_calls']:,}",
+            figure(line["planning_ms"]),
+            figure(1e3 * line["planning_ms"] / line["recorded_calls"]),
+            mib(line["planned_bytes"]),
+            mib(line["live_bytes"]),
+            f"{line['planned_bytes'] / line['live_bytes']:.2f}",
+        ]
+
+    heads = ["Calls recorded", "Calls in the plan", "Recording and planning, ms", "µs a call"]
+    heads += ["Plan, MiB", "Live tensors at their peak, MiB", "Plan over live"]
+    print_table(
+        "Plans, each made in a new process.",
+        ["Workload", *heads],
+        (row(f"`{name}`", replayed.lines(name)[0]) for name in bench.workloads),
+    )
+    print_table(
+        "Plans of ever longer bodies.",
+        ["Body", *heads],
+        (
+            row(f"`{line['body']}`, length {line['length']:,}", line)
+            for line in replayed.lines("planning")
+        ),
+    )
+
+
+def memory(bench: Bench) -> None:
+    programs = [*bench.spool(), bench.pytorch()]
+
+    def row(name: str) -> list[str]:
+        lines = [program.lines("--seconds", 0, name)[0] for program in programs]
+        return [f"`{name}`", *(mib(line["resident_bytes"]) for line in lines)]
+
+    print_table(
+        "MiB by which peak resident memory grows after start-up, in a process for each.",
+        ["Workload", *(program.title for program in programs)],
+        map(row, bench.workloads),
+    )
+
+
+def busy(bench: Bench) -> None:
+    def slowdown(contestant: Contestant, name: str) -> str:
+        alone = contestant.time(name)["mean_ms"]
+        with busy_process():
+            return figure(contestant.time(name)["mean_ms"] / alone)
+
+    with ExitStack() as stack:
+        modes = [stack.enter_context(Contestant(mode, bench.seconds)) for mode in bench.spool()]
+        print_table(
+            "The mean step beside a process that keeps one core busy, over the mean step alone.",
+            ["Workload", *(mode.title for mode in modes)],
+            ([f"`{name}`", *(slowdown(mode, name) for mode in modes)] for name in bench.workloads),
+        )
+
+
+FIGURES = {"steps": steps, "plans": plans, "memory": memory, "busy": busy}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("./run bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
+    parser.add_argument("--figures", default="steps", help=f"all, or some of {','.join(FIGURES)}")
+    parser.add_argument("--rounds", type=int, default=3, help="of steps (default: 3)")
+    parser.add_argument("--seconds", type=float, default=1, help="for each turn (default: 1)")
+    parser.add_argument("--compile", action="store_true", help="add torch.compile: takes minutes")
+    parser.add_argument(
+        "--peers", type=Path, help="where they are installed (default: BUILD/peers)"
+    )
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    args = parser.parse_intermixed_args()
+
+    spool_bench = args.build / "bin/spool-bench"
+    known = Program("spool-bench", [spool_bench]).output("--list").split()
+    figures = list(FIGURES) if args.figures == "all" else args.figures.split(",")
+    for given, choices in ((args.workloads, known), (figures, list(FIGURES))):
+        if unknown := set(given) - set(choices):
+            parser.error(f"{min(unknown)} is not one of {', '.join(choices)}")
+    if args.rounds < 1 or not 0 <= args.seconds <= 3600:
+        parser.error("--rounds must be at least 1, and --seconds from 0 to 3600")
+
+    peers = args.peers or args.build / "peers"
+    Program("Installing the peers", [HERE / "install", peers]).output()
+    bench = Bench(
+        spool_bench, peers, args.workloads or known, args.rounds, args.seconds, args.compile
+    )
+    print_machine(bench)
+    for name in figures:
+        FIGURES[name](bench)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (Failure, OSError) as error:
+        sys.exit(f"bench: {error}")

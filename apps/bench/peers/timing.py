@@ -1,0 +1,70 @@
+"""The command line that the peers share with spool-bench, and the line of JSON that they print."""
+
+import argparse
+import json
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+Step = Callable[[], float]  # blocks until the update is done, and returns the loss
+
+
+def command_line(description: str | None, workloads: list[str]) -> argparse.ArgumentParser:
+    def known(name: str) -> str:
+        if name not in (*workloads, "-"):
+            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(workloads)}")
+        return name
+
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        type=known,
+        default=workloads,
+        help="what to time, or - to read the names from standard input",
+    )
+    parser.add_argument("--seconds", type=float, default=2.0, help="how long to time each")
+    return parser
+
+
+def names_in(arguments: list[str]) -> Iterable[str]:
+    return map(str.strip, sys.stdin) if arguments == ["-"] else arguments
+
+
+def resident_bytes(field: str) -> int:
+    """VmRSS for now, or VmHWM for the most so far."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+
+
+def median_seconds(work: Callable[[], object], seconds: float) -> float:
+    for _ in range(3):
+        work()
+    times: list[float] = []
+    total = 0.0
+    while total < seconds or len(times) < 5:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+        total += times[-1]
+    return statistics.median(times)
+
+
+def report(peer: str, workload: str, make: Callable[[], Step | None], seconds: float) -> None:
+    """A peer that makes no step for the workload gets a line without figures."""
+    line: dict[str, object] = {"peer": peer, "workload": workload}
+    resident = resident_bytes("VmRSS")
+    if step := make():
+        start = time.perf_counter()
+        first_loss = step()
+        first = time.perf_counter() - start
+        line |= {
+            "ms": round(1e3 * median_seconds(step, seconds), 4),
+            "first_ms": round(1e3 * first, 1),
+            "first_loss": first_loss,
+            "resident_bytes": resident_bytes("VmHWM") - resident,
+        }
+    print(json.dumps(line), flush=True)
