@@ -4,9 +4,6 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(hwy 1.0 REQUIRED)
-
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 # Debian's CMake package of libzip needs libzip's programs too.
 find_library(SPOOL_ZIP_LIBRARY zip REQUIRED)
@@ -22,9 +19,6 @@ foreach(path core layers backends layers/spool.h)
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp layers/*.cpp backends/cpu/*.cpp)
-if(NOT SPOOL_USE_ONEDNN)
-  list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/backends/cpu/convolution.cpp)
-endif()
 add_library(spool_library ${sources})
 set_target_properties(spool_library PROPERTIES OUTPUT_NAME spool POSITION_INDEPENDENT_CODE ON)
 target_compile_features(spool_library PUBLIC cxx_std_20)
@@ -33,18 +27,15 @@ target_include_directories(spool_library PUBLIC
 target_compile_options(spool_library PRIVATE -idirafter${SPOOL_BACKTRACE_INCLUDE})
 # Formulas round as they are written, and functions may be inlined although the code is PIC.
 target_compile_options(spool_library PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+# `omp simd` asks for a vector loop, and needs no OpenMP library.
+target_compile_options(spool_library PRIVATE -fopenmp-simd)
 # Processors with SSSE3 but no SSE4 are too rare to compile every kernel once more for.
 set(highway_targets HWY_DISABLED_TARGETS=HWY_SSSE3)
 target_compile_definitions(spool_library PRIVATE ${highway_targets})
 target_link_libraries(spool_library
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE ZLIB::ZLIB zip backtrace hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
-    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:Eigen3::Eigen>)
-if(SPOOL_USE_ONEDNN)
-  find_package(dnnl REQUIRED)
-  target_link_libraries(spool_library PRIVATE DNNL::dnnl)
-  target_compile_definitions(spool_library PRIVATE SPOOL_USE_ONEDNN)
-endif()
+  PRIVATE ZLIB::ZLIB zip backtrace hwy::hwy ${CMAKE_DL_LIBS}
+    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(SPOOL_USE_FFTW)
   find_library(SPOOL_FFTW_LIBRARY fftw3f REQUIRED)
   target_link_libraries(spool_library PRIVATE fftw3f fftw3)

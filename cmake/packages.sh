@@ -1,8 +1,7 @@
 # The Debian packages that Spool needs, and how ./run and .ci/run install them.
 
-# oneDNN's CMake package needs OpenCL's, which Debian only recommends.
-library_packages=(g++ cmake ninja-build libfmt-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev
-  libeigen3-dev nlohmann-json3-dev zlib1g-dev libzip-dev libcli11-dev)
+library_packages=(g++ cmake ninja-build libfmt-dev libhwy-dev nlohmann-json3-dev zlib1g-dev
+  libzip-dev libcli11-dev)
 test_packages=(doctest-dev python3 graphviz libopenmpi-dev openmpi-bin)
 
 install_packages() {

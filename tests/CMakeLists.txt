@@ -4,7 +4,7 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp layers/*.cpp layers/table/*.cpp backends/*.cpp cuda/*.cpp)
 add_executable(spool-tests ${sources})
 target_include_directories(spool-tests PRIVATE .)
-target_link_libraries(spool-tests PRIVATE spool::spool doctest::doctest hwy::hwy ZLIB::ZLIB OpenMP::OpenMP_CXX)
+target_link_libraries(spool-tests PRIVATE spool::spool doctest::doctest hwy::hwy ZLIB::ZLIB)
 target_compile_definitions(spool-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS ${highway_targets})
 # Optimizing the tests takes far longer than it saves.
 target_compile_options(spool-tests PRIVATE -O0)
@@ -68,6 +68,6 @@ endif()
 
 include(ranks/tests.cmake)
 
-# Idle OpenMP workers spin, which starves the other tests on a small machine.
+# Tests run side by side, so each has one thread unless it asks for more.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
-set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_NUM_THREADS=1)

@@ -1,174 +1,209 @@
-// Convolution by oneDNN, in f32 and channels-last.
-
-#include <dnnl.hpp>
-#include <map>
+// Convolution in f32 and channels-last. The windows of a block of places are copied into the rows
+// of a matrix that stays in cache, and the rest is a product with the weights. Where each channel
+// is a group of its own, vectors run along the channels instead.
 
 #include "spool/backends/cpu/cpu_backend.h"
-#include "spool/backends/cpu/parallel.h"
-#include "spool/core/backend/staging.h"
+#include "spool/backends/cpu/room.h"
+#include "spool/backends/cpu/sliding.h"
+#include "spool/core/tensor/view.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/backends/cpu/convolution.cpp"
+#include <hwy/foreach_target.h>
+
+#include "spool/backends/cpu/copy-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::cpu::HWY_NAMESPACE {
+
+/// The taps that fall on 0 .. `size`, of a kernel whose first falls on `start`.
+HWY_INLINE Range taps_within(std::int64_t start, std::int64_t size, std::int64_t kernel,
+                             std::int64_t dilation) {
+  const auto before = [&](std::int64_t edge) {
+    const std::int64_t distance = std::max<std::int64_t>(edge - start, 0);
+    return std::min(dilation == 1 ? distance : divide_up(distance, dilation), kernel);
+  };
+  return {before(0), before(size)};
+}
+
+/// Calls `visit(place, tap, pixel, count)` for the taps of `places` that fall on `lines`, which are
+/// rows of pixels counted through the batch: `count` taps fall on as many neighbouring pixels. It
+/// is 1 unless `joins`. Before that, `clipped(place)` is called if some taps fall on the padding.
+template <class Clipped, class Visit>
+HWY_INLINE void for_each_tap(const Sliding& s, Range places, Range lines, bool joins,
+                             const Clipped& clipped, const Visit& visit) {
+  const auto [kernel, stride, padding, dilation] = s.window;
+  const Size2d size = s.size;
+  const std::int64_t width = s.result_size.width;
+  for (std::int64_t row = places.begin / width; row * width < places.end; ++row) {
+    const std::int64_t top = row % s.result_size.height * stride.height - padding.height;
+    const std::int64_t top_line = row / s.result_size.height * size.height + top;
+    const Range down = taps_within(top, size.height, kernel.height, dilation.height);
+    const std::int64_t end = std::min(places.end, (row + 1) * width);
+    for (std::int64_t place = std::max(places.begin, row * width); place < end; ++place) {
+      const std::int64_t left = (place - row * width) * stride.width - padding.width;
+      const Range across = taps_within(left, size.width, kernel.width, dilation.width);
+      if (down.size() < kernel.height || across.size() < kernel.width) clipped(place);
+      const std::int64_t count = joins && dilation.width == 1 ? across.size() : 1;
+      for (std::int64_t i = down.begin; i < down.end; ++i) {
+        const std::int64_t line = top_line + i * dilation.height;
+        if (line < lines.begin || line >= lines.end) continue;
+        for (std::int64_t j = across.begin; j < across.end; j += count)
+          visit(place, i * kernel.width + j, line * size.width + left + j * dilation.width, count);
+      }
+    }
+  }
+}
+
+constexpr Range all_lines = {0, std::numeric_limits<std::int64_t>::max()};
+
+Matrix<float> room_for_windows(const Sliding& s, Range places) {
+  thread_local Room memory;
+  return {memory.hold<float>(places.size() * s.terms), places.size(), s.terms, s.terms, 1};
+}
+
+/// [places, terms], with a window's terms in the order row, column, channel.
+Matrix<const float> windows_of(const Sliding& s, Range places, std::int64_t group) {
+  const Matrix<float> x = s.x.columns_of(s.channels_of(group));
+  if (s.is_pointwise()) return x.rows_of(places);
+  const Matrix<float> windows = room_for_windows(s, places);
+  for_each_tap(
+      s, places, all_lines, s.groups == 1,
+      [&](std::int64_t place) { std::fill_n(windows.at(place - places.begin, 0), s.terms, 0.0F); },
+      [&](std::int64_t place, std::int64_t tap, std::int64_t pixel, std::int64_t count) HWY_ATTR {
+        copy_row(x.at(pixel, 0), count * x.columns,
+                 windows.at(place - places.begin, tap * x.columns));
+      });
+  return windows;
+}
+
+/// For a depthwise convolution: `rows(place, tap, pixel)` gives two factors, and where their
+/// product is added.
+template <class Rows>
+HWY_INLINE void multiply_taps(const Sliding& s, Range places, Range lines, const Rows& rows) {
+  const std::int64_t count = s.groups;
+  for_each_tap(
+      s, places, lines, false, [](std::int64_t) {},
+      [&](std::int64_t place, std::int64_t tap, std::int64_t pixel, std::int64_t) HWY_ATTR {
+        const std::array<float*, 3> row = rows(place, tap, pixel);
+        for_lanes<float>(count, [&](auto d, std::int64_t c) HWY_ATTR {
+          hn::StoreU(hn::MulAdd(hn::LoadU(d, row[0] + c), hn::LoadU(d, row[1] + c),
+                                hn::LoadU(d, row[2] + c)),
+                     d, row[2] + c);
+        });
+      });
+}
+
+template <class Body>
+HWY_INLINE void for_each_block(const Sliding& s, Range places, const Body& body) {
+  const std::int64_t block =
+      round_up(divide_up(places.size(), divide_up(places.size(), s.block())), 6);
+  for (std::int64_t first = places.begin; first < places.end; first += block)
+    body(Range{first, std::min(first + block, places.end)});
+}
+
+// In all three passes, `weight` is [terms, all outputs].
+
+void convolve_places(const Sliding& s, const Matrix<float>& weight, const float* bias,
+                     Range share) {
+  for_each_block(s, share, [&](Range places) HWY_ATTR {
+    const Matrix<float> y = s.y.rows_of(places);
+    if (bias != nullptr) put_matrix<float>({bias, y.rows, y.columns, 0, 1}, y, false);
+    if (s.is_depthwise()) {
+      if (bias == nullptr) std::fill_n(y.data, y.rows * y.columns, 0.0F);
+      return multiply_taps(
+          s, places, all_lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
+            return std::array{s.x.at(pixel, 0), weight.at(tap, 0), s.y.at(place, 0)};
+          });
+    }
+    for (std::int64_t group = 0; group < s.groups; ++group) {
+      multiply_alone({windows_of(s, places, group), weight.columns_of(s.outputs_of(group)),
+                      y.columns_of(s.outputs_of(group)), bias != nullptr});
+    }
+  });
+}
+
+void add_weight_grad(const Sliding& s, const Matrix<float>& dweight, Range share) {
+  if (s.is_depthwise()) {
+    return multiply_taps(
+        s, share, all_lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
+          return std::array{s.x.at(pixel, 0), s.y.at(place, 0), dweight.at(tap, 0)};
+        });
+  }
+  for_each_block(s, share, [&](Range places) HWY_ATTR {
+    for (std::int64_t group = 0; group < s.groups; ++group) {
+      multiply_alone({windows_of(s, places, group).transposed(),
+                      s.y.part(places, s.outputs_of(group)),
+                      dweight.columns_of(s.outputs_of(group)), true});
+    }
+  });
+}
+
+/// The places whose windows may touch `lines`.
+Range places_over(const Sliding& s, Range lines) {
+  const auto [kernel, stride, padding, dilation] = s.window;
+  // The first row of places whose top is at most `reach` above the line.
+  const auto first_row = [&](std::int64_t line, std::int64_t reach) {
+    const std::int64_t top =
+        std::max<std::int64_t>(line % s.size.height + padding.height - reach, 0);
+    return line / s.size.height * s.result_size.height +
+           std::min(divide_up(top, stride.height), s.result_size.height);
+  };
+  return {first_row(lines.begin, (kernel.height - 1) * dilation.height) * s.result_size.width,
+          first_row(lines.end - 1, -1) * s.result_size.width};
+}
+
+/// Windows overlap, so threads share out the pixels, and some places are computed twice.
+void fill_input_grad(const Sliding& s, const Matrix<float>& weight, Range lines, bool adds) {
+  const Range share = places_over(s, lines);
+  // Pixels are zeroed just before the first block that reaches them, and so are in cache for it.
+  std::int64_t zeroed = adds ? lines.end : lines.begin;
+  const auto zero_up_to = [&](std::int64_t line) {
+    const std::int64_t end = std::clamp(line, zeroed, lines.end);
+    std::fill(s.x.at(zeroed * s.size.width, 0), s.x.at(end * s.size.width, 0), 0.0F);
+    zeroed = end;
+  };
+  if (share.size() <= 0) return zero_up_to(lines.end);
+  for_each_block(s, share, [&](Range places) HWY_ATTR {
+    zero_up_to(divide_up(places.end, s.result_size.height * s.result_size.width) * s.size.height);
+    if (s.is_depthwise()) {
+      return multiply_taps(
+          s, places, lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
+            return std::array{s.y.at(place, 0), weight.at(tap, 0), s.x.at(pixel, 0)};
+          });
+    }
+    for (std::int64_t group = 0; group < s.groups; ++group) {
+      const Matrix<float> dx = s.x.columns_of(s.channels_of(group));
+      const Matrix<float> windows =
+          s.is_pointwise() ? dx.rows_of(places) : room_for_windows(s, places);
+      multiply_alone({s.y.part(places, s.outputs_of(group)),
+                      weight.columns_of(s.outputs_of(group)).transposed(), windows,
+                      s.is_pointwise()});
+      if (s.is_pointwise()) continue;
+      for_each_tap(
+          s, places, lines, s.groups == 1, [](std::int64_t) {},
+          [&](std::int64_t place, std::int64_t tap, std::int64_t pixel, std::int64_t count)
+              HWY_ATTR {
+                add_row(windows.at(place - places.begin, tap * dx.columns), count * dx.columns,
+                        dx.at(pixel, 0));
+              });
+    }
+  });
+  zero_up_to(lines.end);
+}
+
+}  // namespace spool::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace spool::detail::cpu {
 namespace {
 
-using dnnl::memory;
-using Tag = memory::format_tag;
+HWY_EXPORT(convolve_places);
+HWY_EXPORT(add_weight_grad);
+HWY_EXPORT(fill_input_grad);
 
-enum class Pass : std::uint8_t { forward, forward_with_bias, input_grad, weight_grad };
-
-struct Problem {
-  Pass pass;
-  const Shape& x;
-  const Shape& weight;
-  const Shape& y;
-  const Convolution& convolution;
-};
-
-memory::desc describe(const memory::dims& sizes, Tag tag) {
-  return {sizes, memory::data_type::f32, tag};
-}
-
-Tensor give_room(Backend& backend, const memory& object) {
-  Tensor room = backend.empty({static_cast<std::int64_t>(object.get_desc().get_size())}, DType::u8);
-  object.set_data_handle(room.address());
-  return room;
-}
-
-/// oneDNN 3 takes the engine first, where 2 takes a descriptor of the operation.
-template <class Primitive, class... Arguments, class... Hint>
-typename Primitive::primitive_desc choose(const dnnl::engine& engine,
-                                          const std::tuple<Arguments...>& arguments,
-                                          const Hint&... hint) {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return std::apply(
-      [&](const auto&... each) -> typename Primitive::primitive_desc {
-#if DNNL_VERSION_MAJOR >= 3
-        return {engine, each..., hint..., attributes};
-#else
-        return {typename Primitive::desc(each...), attributes, engine, hint...};
-#endif
-      },
-      arguments);
-}
-
-/// A tensor of ours, and its stand-in if the primitive prefers another layout.
-class Binding {
- public:
-  enum class Flow : std::uint8_t { in, out };
-
-  Binding() = default;
-  Binding(const dnnl::engine& engine, const memory::desc& ours, const memory::desc& preferred,
-          Flow flow)
-      : flow_(flow),
-        ours_(ours, engine, nullptr),
-        theirs_(ours == preferred ? ours_ : memory(preferred, engine, nullptr)) {
-    if (ours != preferred)
-      reorder_ = flow == Flow::in ? dnnl::reorder(ours_, theirs_) : dnnl::reorder(theirs_, ours_);
-  }
-
-  const memory& argument() const { return theirs_; }
-
-  /// Returns the stand-in's memory, which must last until `finish`.
-  Tensor start(Backend& backend, const dnnl::stream& stream, const Tensor& tensor) {
-    ours_.set_data_handle(tensor.address());
-    if (!reorder_) return {};
-    Tensor room = give_room(backend, theirs_);
-    if (flow_ == Flow::in) reorder_.execute(stream, ours_, theirs_);
-    return room;
-  }
-
-  void finish(const dnnl::stream& stream) {
-    if (reorder_ && flow_ == Flow::out) reorder_.execute(stream, theirs_, ours_);
-  }
-
- private:
-  Flow flow_ = Flow::in;
-  memory ours_;
-  memory theirs_;
-  dnnl::reorder reorder_;
-};
-
-/// One pass of one convolution, with the memory objects that it is run on.
-class Convolver {
- public:
-  Convolver(const dnnl::engine& engine, const Problem& problem) : stream_(engine) {
-    const Pass pass = problem.pass;
-    const Window& window = problem.convolution.window;
-    const std::int64_t groups = problem.convolution.groups;
-    const memory::dims x_sizes(problem.x.begin(), problem.x.end());
-    const memory::dims y_sizes(problem.y.begin(), problem.y.end());
-    memory::dims weight_sizes(problem.weight.begin(), problem.weight.end());
-    if (groups > 1) {
-      weight_sizes[0] /= groups;
-      weight_sizes.insert(weight_sizes.begin(), groups);
-    }
-    // Only the weights' gradient gains more from oneDNN's blocked images than reordering costs.
-    const Tag images = pass == Pass::weight_grad && problem.weight[1] >= 16 ? Tag::any : Tag::nhwc;
-    const memory::desc x = describe(x_sizes, images);
-    const memory::desc y = describe(y_sizes, images);
-    const memory::desc weight = describe(weight_sizes, Tag::any);
-    const memory::desc bias =
-        pass == Pass::forward_with_bias ? describe({problem.y[1]}, Tag::x) : memory::desc();
-    const memory::dims padding = {window.padding.height, window.padding.width};
-    // oneDNN counts the gaps between taps, which is one less than the dilation.
-    const std::tuple sliding{memory::dims{window.stride.height, window.stride.width},
-                             memory::dims{window.dilation.height - 1, window.dilation.width - 1},
-                             padding, padding};
-    const auto direct = dnnl::algorithm::convolution_direct;
-
-    const std::array ours = {describe(x_sizes, Tag::nhwc),
-                             describe(weight_sizes, groups > 1 ? Tag::goihw : Tag::oihw),
-                             describe(y_sizes, Tag::nhwc)};
-    const auto adopt = [&](const dnnl::primitive_desc& chosen, const std::array<int, 3>& roles,
-                           std::size_t result) {
-      primitive_ = dnnl::primitive(chosen);
-      for (std::size_t n = 0; n < roles.size(); ++n) {
-        const memory::desc preferred = chosen.query_md(dnnl::query::exec_arg_md, roles[n]);
-        bindings_[n] = Binding(engine, ours[n], preferred,
-                               n == result ? Binding::Flow::out : Binding::Flow::in);
-        arguments_[roles[n]] = bindings_[n].argument();
-      }
-      arguments_[DNNL_ARG_SCRATCHPAD] = memory(chosen.scratchpad_desc(), engine, nullptr);
-      if (pass == Pass::forward_with_bias)
-        arguments_[DNNL_ARG_BIAS] = memory(bias, engine, nullptr);
-    };
-    const auto forward = choose<dnnl::convolution_forward>(
-        engine,
-        std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training, direct, x, weight, bias, y),
-                       sliding));
-    const std::tuple backward = std::tuple_cat(std::tuple(direct, x, weight, y), sliding);
-    if (pass == Pass::input_grad) {
-      adopt(choose<dnnl::convolution_backward_data>(engine, backward, forward),
-            {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST}, 0);
-    } else if (pass == Pass::weight_grad) {
-      adopt(choose<dnnl::convolution_backward_weights>(engine, backward, forward),
-            {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST}, 1);
-    } else {
-      adopt(forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, 2);
-    }
-  }
-
-  /// Each of the three is a value or its gradient, as the pass has it.
-  void run(Backend& backend, const Tensor& x, const Tensor& weight, const Tensor& y,
-           const Tensor& bias) {
-    const std::array rooms = {bindings_[0].start(backend, stream_, x),
-                              bindings_[1].start(backend, stream_, weight),
-                              bindings_[2].start(backend, stream_, y),
-                              give_room(backend, arguments_[DNNL_ARG_SCRATCHPAD])};
-    if (bias.defined()) arguments_[DNNL_ARG_BIAS].set_data_handle(bias.address());
-    primitive_.execute(stream_, arguments_);
-    for (Binding& binding : bindings_) binding.finish(stream_);
-    stream_.wait();
-  }
-
- private:
-  dnnl::stream stream_;
-  dnnl::primitive primitive_;
-  std::array<Binding, 3> bindings_;
-  std::unordered_map<int, memory> arguments_;
-};
-
-bool suits_onednn(const Tensor& a, const Tensor& b, const Tensor& c) {
+bool has_own_kernel(const Tensor& a, const Tensor& b, const Tensor& c) {
   return a.dtype() != DType::f64 && a.count() > 0 && b.count() > 0 && c.count() > 0;
 }
 
@@ -176,84 +211,99 @@ Tensor staged_image(Backend& backend, const Tensor& x) {
   return staged_input(backend, x, channels_last(x.shape()), DType::f32);
 }
 
-}  // namespace
+Strides outputs_last(const Shape& weight) { return dense_strides(weight, {1, 2, 4, 3}); }
 
-class ConvolutionCache {
- public:
-  static void run(std::shared_ptr<ConvolutionCache>& cache, Backend& backend, Pass pass,
-                  const Convolution& convolution, const Tensor& x, const Tensor& weight,
-                  const Tensor& y, const Tensor& bias = {}) try {
-    const ThreadLimit limit(backend.threads());
-    if (!cache) cache = std::make_shared<ConvolutionCache>();
-    cache->find({pass, x.shape(), weight.shape(), y.shape(), convolution}, backend.threads())
-        .run(backend, x, weight, y, bias);
-  } catch (const dnnl::error& error) {
-    fail("oneDNN cannot convolve {} with {}: {}", x.shape(), weight.shape(), error.what());
+/// For a weight that lies as `outputs_last` says.
+Matrix<float> by_terms(const Sliding& s, float* weight) {
+  return {weight, s.terms, s.y.columns, s.y.columns, 1};
+}
+
+/// How threads share `items`, which are places or rows of pixels. Every share packs the weights, so
+/// a thread's is cut further only into pieces that fill a block.
+struct Shares {
+  Shares(int threads, const Sliding& s, std::int64_t item_count) : items(item_count) {
+    const std::int64_t work = s.y.rows * s.work_for_each_place();
+    parts = static_cast<int>(std::min<std::int64_t>(parts_for(threads, work), items));
+    const std::int64_t most = std::min(items, s.y.rows / s.block()) / parts;
+    if (parts > 1)
+      pieces = static_cast<int>(std::clamp<std::int64_t>(most, 1, pieces_for(work / parts)));
   }
 
- private:
-  using Key = std::array<std::int64_t, 16>;
+  int count() const { return parts * pieces; }
+  Range operator[](int n) const { return share_of(items, n, count()); }
 
-  Convolver& find(const Problem& p, int threads) {
-    constexpr std::size_t most_kept = 512;
-    const auto& [window, groups] = p.convolution;
-    const Key key = {static_cast<std::int64_t>(p.pass),
-                     threads,
-                     groups,
-                     p.x[0],
-                     p.x[1],
-                     p.x[2],
-                     p.x[3],
-                     p.y[1],
-                     window.kernel[0],
-                     window.kernel[1],
-                     window.stride[0],
-                     window.stride[1],
-                     window.padding[0],
-                     window.padding[1],
-                     window.dilation[0],
-                     window.dilation[1]};
-    if (convolvers_.size() == most_kept && !convolvers_.contains(key)) convolvers_.clear();
-    return convolvers_.try_emplace(key, engine_, p).first->second;
-  }
-
-  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
-  std::map<Key, Convolver> convolvers_;
+  std::int64_t items;
+  int parts;
+  int pieces = 1;
 };
+
+}  // namespace
 
 void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
                           const Convolution& convolution, const Tensor& y) {
-  if (!suits_onednn(x, weight, y)) return Backend::convolve(x, weight, bias, convolution, y);
+  if (!has_own_kernel(x, weight, y)) return Backend::convolve(x, weight, bias, convolution, y);
+  const Tensor image = staged_image(*this, x);
+  const Tensor factors = staged_input(*this, weight, outputs_last(weight.shape()), DType::f32);
+  const Tensor offsets = bias.defined() ? packed(*this, bias, DType::f32) : bias;
+  const auto kernel = HWY_DYNAMIC_DISPATCH(convolve_places);
   with_overwritten_output(
       *this, y, channels_last(y.shape()), DType::f32, [&](const Tensor& result) {
-        ConvolutionCache::run(convolutions_, *this,
-                              bias.defined() ? Pass::forward_with_bias : Pass::forward, convolution,
-                              staged_image(*this, x), packed(*this, weight, DType::f32), result,
-                              bias.defined() ? packed(*this, bias, DType::f32) : bias);
+        const Sliding s(convolution, image, result);
+        const Shares shares(threads(), s, s.y.rows);
+        for_each_piece(shares.parts, shares.pieces, [&](int n) {
+          kernel(s, by_terms(s, data_of<float>(factors)),
+                 bias.defined() ? data_of<const float>(offsets) : nullptr, shares[n]);
+        });
       });
 }
 
 void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
                                      const Convolution& convolution, Destination dx) {
-  if (!suits_onednn(dy, weight, dx.tensor()))
+  if (!has_own_kernel(dy, weight, dx.tensor()))
     return Backend::convolve_input_grad(dy, weight, convolution, dx);
-  with_overwritten_output(
-      *this, dx, channels_last(dx.tensor().shape()), DType::f32, [&](const Tensor& result) {
-        ConvolutionCache::run(convolutions_, *this, Pass::input_grad, convolution, result,
-                              packed(*this, weight, DType::f32), staged_image(*this, dy));
+  const Tensor gradient = staged_image(*this, dy);
+  const auto kernel = HWY_DYNAMIC_DISPATCH(fill_input_grad);
+  with_staged_output(
+      *this, dx, channels_last(dx.tensor().shape()), DType::f32, [&](Destination result) {
+        const Sliding s(convolution, result.tensor(), gradient);
+        const Shape& shape = weight.shape();
+        const Tensor factors =
+            staged_input(*this, weight,
+                         s.is_depthwise() ? outputs_last(shape) : channels_last(shape), DType::f32);
+        Matrix<float> matrix = by_terms(s, data_of<float>(factors));
+        if (!s.is_depthwise()) matrix = {matrix.data, matrix.rows, matrix.columns, 1, s.terms};
+        const Shares shares(threads(), s, s.x.rows / s.size.width);
+        for_each_piece(shares.parts, shares.pieces, [&](int n) {
+          kernel(s, matrix, shares[n], result.request() == Request::add);
+        });
       });
 }
 
 void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
                                       const Convolution& convolution, Destination dweight) {
-  if (!suits_onednn(dy, x, dweight.tensor()))
+  if (!has_own_kernel(dy, x, dweight.tensor()))
     return Backend::convolve_weight_grad(dy, x, convolution, dweight);
-  with_overwritten_output(*this, dweight, contiguous_strides(dweight.tensor().shape()), DType::f32,
-                          [&](const Tensor& result) {
-                            ConvolutionCache::run(convolutions_, *this, Pass::weight_grad,
-                                                  convolution, staged_image(*this, x), result,
-                                                  staged_image(*this, dy));
-                          });
+  const Tensor image = staged_image(*this, x);
+  const Tensor gradient = staged_image(*this, dy);
+  const Sliding s(convolution, image, gradient);
+  const Shape& shape = dweight.tensor().shape();
+  // Each share has sums of its own, so large weights get no more shares than there are threads.
+  Shares shares(threads(), s, s.y.rows);
+  shares.pieces =
+      static_cast<int>(std::clamp<std::int64_t>((1 << 17) / shape.count(), 1, shares.pieces));
+  const Tensor sums = empty({shares.count(), shape.count()}, DType::f32);
+  const auto sums_of = [&](int n) { return by_terms(s, data_of<float>(sums) + n * shape.count()); };
+  const auto kernel = HWY_DYNAMIC_DISPATCH(add_weight_grad);
+  for_each_piece(shares.parts, shares.pieces, [&](int n) {
+    std::fill_n(sums_of(n).data, shape.count(), 0.0F);
+    kernel(s, sums_of(n), shares[n]);
+  });
+  for_each_range(threads(), s.terms, 2 * s.y.columns * shares.count(), [&](Range terms) {
+    for (int n = 1; n < shares.count(); ++n)
+      add_matrix(sums_of(n).rows_of(terms), sums_of(0).rows_of(terms));
+  });
+  copy(*this, view::strided(sums, shape, outputs_last(shape)), dweight);
 }
 
 }  // namespace spool::detail::cpu
+#endif

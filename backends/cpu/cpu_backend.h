@@ -7,7 +7,6 @@
 
 namespace spool::detail::cpu {
 
-class ConvolutionCache;
 class FftCache;
 
 /// Each group of methods is defined in the file of its name.
@@ -29,24 +28,24 @@ class CpuBackend final : public Backend {
   void inverse_fft(const Tensor& spectrum, Destination signal) override;
   void random(const Tensor& state, const Tensor& target) override;
 
-#ifdef SPOOL_USE_ONEDNN
   void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
                 const Convolution& convolution, const Tensor& y) override;
   void convolve_input_grad(const Tensor& dy, const Tensor& weight, const Convolution& convolution,
                            Destination dx) override;
   void convolve_weight_grad(const Tensor& dy, const Tensor& x, const Convolution& convolution,
                             Destination dweight) override;
-#endif
   void max_pool(const Tensor& x, const Window& window, const Tensor& y,
                 const Tensor& choice) override;
   void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
                      Destination dx) override;
+  void attend(const Attention& attention, const Tensor& y) override;
+  void attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+                   Destination dkey, Destination dvalue) override;
   void argsort(const Tensor& x, Order order, const Tensor& positions) override;
 
  private:
   Evaluator evaluator_;
-  std::shared_ptr<ConvolutionCache> convolutions_;  // made on first use
-  std::shared_ptr<FftCache> transforms_;
+  std::shared_ptr<FftCache> transforms_;  // made on first use
 };
 
 }  // namespace spool::detail::cpu

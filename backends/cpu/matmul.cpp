@@ -1,92 +1,113 @@
-#ifdef SPOOL_USE_ONEDNN
-#include <dnnl.h>
-#endif
+// How products are shared between threads.
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/matrix.h"
-#include "spool/backends/cpu/parallel.h"
 #include "spool/core/backend/staging.h"
 
 namespace spool::detail::cpu {
 namespace {
 
-/// A thin product with more multiplications than this is worth oneDNN's threads.
-constexpr std::int64_t largest_thin = 1 << 18;
-
-/// Matrix `item` of a batch, counted in row-major order.
 template <class T>
-Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
-  T* data = data_of<T>(x);
-  for (int axis = x.rank() - 3; item > 0; item /= x.shape()[axis--])
-    data += item % x.shape()[axis] * x.strides()[axis];
-  return {data, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
+std::int64_t work_of(const Product<T>& p) {
+  return p.multiplications() / 2 + p.a.columns * (p.c.rows + p.c.columns);
 }
 
-/// Whether a BLAS can take its matrices as they lie, by rows or by columns.
-bool is_blas_layout(const Tensor& x) {
-  const auto is_spaced = [&](int outer, int inner) {
-    return (x.shape()[inner] == 1 || x.strides()[inner] == 1) &&
-           (x.shape()[outer] == 1 || x.strides()[outer] >= x.shape()[inner]);
-  };
-  return x.dtype() == compute_dtype(x.dtype()) && (is_spaced(-2, -1) || is_spaced(-1, -2));
-}
+/// Into how many shares the rows, the columns and the terms of a product are cut.
+struct Cuts {
+  /// Each prime factor of `parts` cuts what is longest, so that threads read little in common.
+  /// Shares of the terms leave sums to add up, so terms count for a quarter.
+  Cuts(std::int64_t all_rows, std::int64_t all_columns, std::int64_t all_terms, int parts) {
+    for (int factor = 2; parts > 1; ++factor) {
+      for (; parts % factor == 0; parts /= factor) {
+        const std::int64_t height = all_rows / rows;
+        const std::int64_t width = all_columns / columns;
+        const bool is_deep =
+            all_terms / terms >= 4 * std::max({height, width, std::int64_t{factor}});
+        (is_deep ? terms : height >= width ? rows : columns) *= factor;
+      }
+    }
+  }
 
-#ifdef SPOOL_USE_ONEDNN
-void multiply(const Product<float>& p, int threads) {
-  const auto transposition = [](const Matrix<const float>& x) {
-    return x.is_by_rows() ? 'N' : 'T';
-  };
-  const auto leading = [](const Matrix<const float>& x) {
-    return x.is_by_rows() ? x.leading() : x.transposed().leading();
-  };
-  const ThreadLimit limit(threads);
-  const dnnl_status_t status = dnnl_sgemm(
-      transposition(p.a), transposition(p.b), p.c.rows, p.c.columns, p.a.columns, 1, p.a.data,
-      leading(p.a), p.b.data, leading(p.b), p.adds ? 1 : 0, p.c.data, p.c.leading());
-  if (status != dnnl_success)
-    fail("oneDNN's matrix product failed with status {}", static_cast<int>(status));
+  int rows = 1;
+  int columns = 1;
+  int terms = 1;
+};
+
+/// A share of 0 .. `count` whose edges are multiples of `unit`. It may be empty.
+Range aligned_share(std::int64_t count, std::int64_t unit, int part, int parts) {
+  const Range units = share_of(divide_up(count, unit), part, parts);
+  return {std::min(units.begin * unit, count), std::min(units.end * unit, count)};
 }
-#endif
 
 template <class T>
-void multiply(const Product<T>& whole, int threads) {
-  for_each_range(threads, whole.c.rows, whole.c.columns * whole.a.columns, [&](Range rows) {
-    Product<T> part = whole;
-    part.a.data += rows.begin * part.a.row_stride;
-    part.c.data += rows.begin * part.c.row_stride;
-    part.a.rows = part.c.rows = rows.end - rows.begin;
-    eigen_product(part);
+void multiply_together(Backend& backend, const Product<T>& whole, DType dtype) {
+  const int parts = parts_for(backend.threads(), work_of(whole));
+  if (parts == 1) return multiply_alone(whole);
+  const std::int64_t rows = whole.c.rows;
+  const std::int64_t columns = whole.c.columns;
+  const Cuts cuts(rows, columns, whole.a.columns, parts);
+
+  // Each piece packs one factor anew, which is cheap beside this much of the other.
+  constexpr std::int64_t least_piece = 128;
+  const bool is_tall = rows / cuts.rows >= columns / cuts.columns;
+  const auto pieces = static_cast<int>(
+      std::clamp<std::int64_t>(std::max(rows / cuts.rows, columns / cuts.columns) / least_piece, 1,
+                               pieces_for(work_of(whole) / parts)));
+  const int down = is_tall ? pieces : 1;
+  const int across = is_tall ? 1 : pieces;
+
+  const Tensor others =
+      cuts.terms > 1 ? backend.empty({cuts.terms - 1, rows, columns}, dtype) : Tensor();
+  for_each_piece(parts, pieces, [&](int n) {
+    const int piece = n % pieces;
+    const int part = n / pieces;
+    const int layer = part / cuts.columns / cuts.rows;
+    const Range own_rows = aligned_share(
+        rows, 2, part / cuts.columns % cuts.rows * down + piece % down, cuts.rows * down);
+    const Range own_columns = aligned_share(
+        columns, 16, part % cuts.columns * across + piece % across, cuts.columns * across);
+    if (own_rows.size() == 0 || own_columns.size() == 0) return;
+    const Product<T> product =
+        layer == 0 ? whole : Product<T>{whole.a, whole.b, matrix_of<T>(others, layer - 1), false};
+    multiply_alone(
+        product.part(own_rows, own_columns, share_of(whole.a.columns, layer, cuts.terms)));
+  });
+  if (cuts.terms == 1) return;
+  for_each_range(backend.threads(), rows, 4 * columns * cuts.terms, [&](Range share) {
+    for (int layer = 1; layer < cuts.terms; ++layer) {
+      add_matrix(matrix_of<const T>(others, layer - 1).rows_of(share), whole.c.rows_of(share));
+    }
   });
 }
 
 template <class T>
-void multiply_batch(const Tensor& a, const Tensor& b, Destination c, int threads) {
-  const auto multiply_items = [&](Range items, int threads_each) {
-    for (std::int64_t item = items.begin; item < items.end; ++item) {
-      Product<T> product{matrix_of<const T>(a, item), matrix_of<const T>(b, item),
-                         matrix_of<T>(c.tensor(), item), c.request() == Request::add};
-      if (!product.c.is_by_rows()) product = product.transposed();
-      const bool is_shared = threads_each > 1 && product.multiplications() > largest_thin;
-      if (is_shared || !try_thin_product(product)) multiply(product, threads_each);
-    }
+void multiply_batch(Backend& backend, const Tensor& a, const Tensor& b, Destination c) {
+  const auto product = [&](std::int64_t item) {
+    return Product<T>{matrix_of<const T>(a, item), matrix_of<const T>(b, item),
+                      matrix_of<T>(c.tensor(), item), c.request() == Request::add};
   };
   const std::int64_t items = a.shape().before(-2).count();
-  if (items < threads) return multiply_items({0, items}, threads);
-  for_each_range(threads, items, a.shape()[-2] * a.shape()[-1] * b.shape()[-1],
-                 [&](Range share) { multiply_items(share, 1); });
+  if (items < backend.threads()) {
+    for (std::int64_t item = 0; item < items; ++item)
+      multiply_together(backend, product(item), a.dtype());
+    return;
+  }
+  for_each_range(backend.threads(), items, work_of(product(0)), [&](Range share) {
+    for (std::int64_t item = share.begin; item < share.end; ++item) multiply_alone(product(item));
+  });
 }
 
 }  // namespace
 
 void CpuBackend::matmul(const Tensor& a, const Tensor& b, Destination c) {
   const DType dtype = compute_dtype(c.tensor().dtype());
-  if (!is_blas_layout(a) || a.dtype() != dtype) return matmul(packed(*this, a, dtype), b, c);
-  if (!is_blas_layout(b) || b.dtype() != dtype) return matmul(a, packed(*this, b, dtype), c);
-  if (!is_blas_layout(c.tensor())) {
+  if (a.dtype() != dtype) return matmul(packed(*this, a, dtype), b, c);
+  if (b.dtype() != dtype) return matmul(a, packed(*this, b, dtype), c);
+  if (c.tensor().dtype() != dtype) {
     return with_staged_output(*this, c, contiguous_strides(c.tensor().shape()), dtype,
                               [&](Destination staged) { matmul(a, b, staged); });
   }
-  with_real_type(dtype, [&]<class T>(T) { multiply_batch<T>(a, b, c, threads()); });
+  with_real_type(dtype, [&]<class T>(T) { multiply_batch<T>(*this, a, b, c); });
 }
 
 }  // namespace spool::detail::cpu

@@ -58,6 +58,17 @@ struct Convolution {
   std::int64_t groups = 1;
 };
 
+/// The weights softmax(scale query key^T) over the keys that a query may see, or zeros if there are
+/// none. All four tensors have the same leading sizes, and no size is 0.
+struct Attention {
+  const Tensor& query;  ///< [..., L, D]
+  const Tensor& key;    ///< [..., S, D]
+  const Tensor& value;  ///< [..., S, E]
+  const Tensor& mask;   ///< bool [..., L, S], true where a query may see a key; or undefined
+  double scale;
+  bool causal;  ///< query i sees only the keys up to i
+};
+
 /// The ways of touching a device's memory. Tensors may have any strides unless a method says
 /// otherwise, and where it computes in f32 they may mix that with the half types. Only `formula` is
 /// ever given a destination that is skipped.
@@ -119,6 +130,12 @@ class Backend {
                         const Tensor& choice);
   virtual void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
                              Destination dx);
+
+  /// y [..., L, E] = weights value
+  virtual void attend(const Attention& attention, const Tensor& y);
+  /// Destinations that are the same tensor are filled in this order.
+  virtual void attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+                           Destination dkey, Destination dvalue);
 
   /// The i64 positions that put each row along the last axis in order. Equal elements keep their
   /// order, and NaN is the largest.

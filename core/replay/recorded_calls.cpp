@@ -21,6 +21,10 @@ std::vector<std::int64_t> settings_of(const Convolution& convolution) {
   return settings_of(convolution.window, convolution.groups);
 }
 
+std::vector<std::int64_t> settings_of(const Attention& attention) {
+  return {std::bit_cast<std::int64_t>(attention.scale), attention.causal};
+}
+
 }  // namespace
 
 void Recorder::matmul(const Tensor& a, const Tensor& b, Destination c) {
@@ -111,6 +115,26 @@ void Recorder::max_pool_grad(const Tensor& dy, const Tensor& choice, const Windo
   record("max_pool_grad", {dy, choice}, {dx}, settings_of(window),
          [=](Backend& backend, Inputs in, Outputs out) {
            backend.max_pool_grad(in[0], in[1], window, out[0]);
+         });
+}
+
+void Recorder::attend(const Attention& attention, const Tensor& y) {
+  record("attend", {attention.query, attention.key, attention.value, attention.mask}, {y},
+         settings_of(attention),
+         [scale = attention.scale, causal = attention.causal](Backend& backend, Inputs in,
+                                                              Outputs out) {
+           backend.attend({in[0], in[1], in[2], in[3], scale, causal}, out[0].tensor());
+         });
+}
+
+void Recorder::attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+                           Destination dkey, Destination dvalue) {
+  record("attend_grad", {attention.query, attention.key, attention.value, attention.mask, dy},
+         {dquery, dkey, dvalue}, settings_of(attention),
+         [scale = attention.scale, causal = attention.causal](Backend& backend, Inputs in,
+                                                              Outputs out) {
+           backend.attend_grad({in[0], in[1], in[2], in[3], scale, causal}, in[4], out[0], out[1],
+                               out[2]);
          });
 }
 

@@ -59,6 +59,9 @@ class Recorder final : public Backend {
                 const Tensor& choice) override;
   void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
                      Destination dx) override;
+  void attend(const Attention& attention, const Tensor& y) override;
+  void attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+                   Destination dkey, Destination dvalue) override;
   void argsort(const Tensor& x, Order order, const Tensor& positions) override;
 
  private:

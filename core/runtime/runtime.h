@@ -16,7 +16,7 @@ inline constexpr int max_threads = 1024;
 struct RuntimeOptions {
   Device device{};
   std::uint64_t seed = 0;
-  int threads = 0;          ///< 0 leaves it to the backend: on the CPU, OpenMP's default
+  int threads = 0;          ///< 0 for OMP_NUM_THREADS, or else the processors that may be used
   bool allow_tf32 = false;  ///< faster, coarser f32 products on a device that has them
 };
 

@@ -1,33 +1,150 @@
-// softmax(query key^T scale, over the keys that are allowed) value
+// query [..., L, D], key [..., S, D], value [..., S, E], mask [..., L, S] -> output [..., L, E]
+//
+//   y = softmax(query key^T scale, over the keys that are allowed) value
 
+#include <algorithm>
 #include <cmath>
 
+#include "spool/core/runtime/mode.h"
 #include "spool/core/tensor/create.h"
+#include "spool/layers/authoring.h"
 #include "spool/layers/elementwise.h"
 #include "spool/layers/linear.h"
 #include "spool/layers/normalization.h"
 #include "spool/layers/shape.h"
 
 namespace spool {
+namespace {
 
-Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const AttentionOptions& options) try {
-  if (query.rank() < 2 || key.rank() < 2 || value.rank() < 2 || query.size(-1) != key.size(-1) ||
-      key.size(-2) != value.size(-2)) {
+/// The shape of the weights, after refusing inputs that do not fit each other.
+Shape checked_weights(const Shape& query, const Shape& key, const Shape& value,
+                      const Tensor& mask) {
+  if (query.rank() < 2 || key.rank() < 2 || value.rank() < 2 || query[-1] != key[-1] ||
+      key[-2] != value[-2]) {
     fail("query, key and value must be [..., L, D], [..., S, D] and [..., S, E], not {}, {} and {}",
-         query.shape(), key.shape(), value.shape());
+         query, key, value);
   }
-  Tensor scores =
-      matmul(query * options.scale.value_or(1 / std::sqrt(query.size(-1))), transpose(key));
+  if (!can_broadcast(query.before(-2), key.before(-2)) ||
+      !can_broadcast(broadcast_shapes(query.before(-2), key.before(-2)), value.before(-2))) {
+    fail("the leading axes of {}, {} and {} do not broadcast", query, key, value);
+  }
+  const Shape weights = broadcast_shapes(query.with(-1, 1), key.with(-2, 1).with(-1, key[-2]));
+  if (mask.defined() && (mask.dtype() != DType::boolean || !can_broadcast(mask.shape(), weights) ||
+                         broadcast_shapes(mask.shape(), weights) != weights)) {
+    fail("the mask must be bool and broadcast to {}, not {}{}", weights, mask.dtype(),
+         mask.shape());
+  }
+  return weights;
+}
 
-  Tensor allowed = options.mask;
-  if (allowed.defined()) {
-    if (allowed.dtype() != DType::boolean || !can_broadcast(allowed.shape(), scores.shape()) ||
-        broadcast_shapes(allowed.shape(), scores.shape()) != scores.shape()) {
-      fail("the mask must be bool and broadcast to {}, not {}{}", scores.shape(), allowed.dtype(),
-           allowed.shape());
-    }
+double default_scale(const Tensor& query) {
+  return 1 / std::sqrt(std::max<std::int64_t>(query.size(-1), 1));
+}
+
+struct AttentionLayer {
+  static constexpr LayerInfo info = {
+      .name = "attention",
+      .description =
+          "softmax(query key^T scale) value, for query [..., L, D], key [..., S, D] and value "
+          "[..., S, E]. The bool mask [..., L, S] is true where a query may see a key, and a query "
+          "that sees none gets zeros. Leading axes broadcast.",
+      .inputs = {"query", "key", "value", Port("mask").constant().optional()},
+      .resources = {.workspace = true},
+  };
+  bool causal = false;
+  double scale = 0;
+  void declare(Fields& f) {
+    f("causal", causal, "Whether query i sees only the keys up to i.");
+    f("scale", scale, "The factor of the products; 0 for 1 / sqrt(D).");
   }
+
+  void infer(Inference& c) const {
+    const Tensor& query = c.input(0);
+    const Shape& value = c.input(2).shape();
+    const Shape weights = checked_weights(query.shape(), c.input(1).shape(), value, c.input(3));
+    const Shape y = broadcast_shapes(weights.with(-1, 1), value.with(-2, 1));
+    // Heads that were cut out of one row go back into one without a copy.
+    const bool keeps_order = query.shape().before(-1) == y.before(-1) && query.strides()[-1] == 1 &&
+                             std::ranges::count(query.strides(), 0) == 0;
+    c.output(y, c.floating_dtype(), keeps_order ? query.strides() : contiguous_strides(y));
+  }
+
+  void solve(Solving& c) const {
+    Shape& query = c.input(0, 2);
+    Shape& key = c.input(1, 2);
+    Shape& value = c.input(2, 2);
+    Shape& y = c.output(0, std::max({query.rank(), key.rank(), value.rank()}));
+    c.same(query[-1], key[-1]);
+    c.same(key[-2], value[-2]);
+    c.same(query[-2], y[-2]);
+    c.same(value[-1], y[-1]);
+    c.broadcast(y, {&query, &key, &value}, 2);
+  }
+
+  void keep(Keep& keep) const { keep.inputs(); }
+
+  /// Calls `body(attention)` with the inputs broadcast to the leading sizes of `y`.
+  template <class Context, class Body>
+  void with_inputs(Context& c, const Shape& y, const Body& body) const {
+    const auto spread = [&](const Tensor& x, std::int64_t rows, std::int64_t columns) {
+      return view::broadcast(x, y.with(-2, rows).with(-1, columns));
+    };
+    const std::int64_t keys = c.input(1).size(-2);
+    Tensor query = c.input(0);
+    Tensor key = c.input(1);
+    // Without features, all products are 0.
+    if (query.size(-1) == 0) {
+      query = key = c.workspace({}, query.dtype());
+      c.copy(0, query);
+    }
+    const std::int64_t depth = std::max<std::int64_t>(c.input(0).size(-1), 1);
+    body(Attention{spread(query, y[-2], depth), spread(key, keys, depth),
+                   spread(c.input(2), keys, y[-1]),
+                   c.input(3).defined() ? spread(c.input(3), y[-2], keys) : Tensor(),
+                   scale != 0 ? scale : default_scale(c.input(0)), causal});
+  }
+
+  void forward(Forward& c) const {
+    const Tensor& y = c.output();
+    if (y.count() == 0 || c.input(1).size(-2) == 0) return c.copy(0, y);
+    with_inputs(c, y.shape(),
+                [&](const Attention& attention) { c.backend().attend(attention, y); });
+  }
+
+  void backward(Backward& c) const {
+    const Tensor& dy = c.output_grad();
+    const std::array given = {c.input_grad(0), c.input_grad(1), c.input_grad(2)};
+    const bool is_empty = dy.count() == 0 || c.input(1).size(-2) == 0;
+    for (const Destination& target : given) {
+      if (is_empty && target.request() == Request::write) c.copy(0, target);
+    }
+    if (is_empty) return;
+    with_inputs(c, dy.shape(), [&](const Attention& attention) {
+      // The backend gives all three gradients, and one for each item of a broadcast input.
+      const std::array inputs = {&attention.query, &attention.key, &attention.value};
+      std::array<Destination, 3> targets = given;
+      std::array<Tensor, 3> spare;
+      for (std::size_t n = 0; n < given.size(); ++n) {
+        if (!given[n].is_skipped() && given[n].tensor().shape() == inputs[n]->shape()) continue;
+        spare[n] = c.workspace(inputs[n]->shape(), compute_dtype(dy.dtype()));
+        targets[n] = spare[n];
+      }
+      c.backend().attend_grad(attention, dy, targets[0], targets[1], targets[2]);
+      for (std::size_t n = 0; n < given.size(); ++n) {
+        if (spare[n].defined() && given[n].tensor().count() > 0) c.copy(spare[n], given[n]);
+      }
+    });
+  }
+};
+
+const Registration<AttentionLayer> attention_layer;
+
+/// Layer by layer, for dropout, which needs the weights as a tensor.
+Tensor attention_by_layers(const Tensor& query, const Tensor& key, const Tensor& value,
+                           const AttentionOptions& options) try {
+  checked_weights(query.shape(), key.shape(), value.shape(), options.mask);
+  Tensor scores = matmul(query * options.scale.value_or(default_scale(query)), transpose(key));
+  Tensor allowed = options.mask;
   if (options.causal) {
     const auto positions = [&](const Tensor& x) {
       return arange(x.size(-2), {DType::i64, x.device()});
@@ -40,6 +157,17 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
   return matmul(dropout(softmax(std::move(scores)), {.p = options.dropout}), value);
 } catch (const Error& error) {
   fail("attention: {}", error.what());
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options) {
+  const bool is_valid = options.dropout >= 0 && options.dropout < 1;  // or `dropout` refuses it
+  const bool drops = options.dropout != 0 && (current_mode() == Mode::training || !is_valid);
+  if (drops || options.scale == 0.0) return attention_by_layers(query, key, value, options);
+  return call(AttentionLayer{options.causal, options.scale.value_or(0)},
+              {query, key, value, options.mask});
 }
 
 }  // namespace spool

@@ -102,9 +102,20 @@ struct ByPairs {
   static void backward(Backward& c) {
     const Destination dlhs = c.input_grad(0);
     const Destination drhs = c.input_grad(1);
+    // Features pooled with themselves get x (G + G^T), which is one product instead of two.
+    const bool is_one_input = !dlhs.is_skipped() && &dlhs.tensor() == &drhs.tensor();
+    std::array<Tensor, 2> mirrored;
+    for (int n = 0; n < 2 && is_one_input; ++n)
+      mirrored[n] = packed(c.backend(), view::transpose(c.stashed(n)), c.stashed(n).dtype());
     in_pieces(c, c.input(0), c.input(1), [&](const auto& of_batch, const Tensor& dproducts) {
       c.backend().gather(of_batch(c.output_grad()),
                          {1, as_vector(c.stashed(0)), as_vector(c.stashed(1))}, flat(dproducts));
+      if (is_one_input) {
+        c.backend().gather(of_batch(c.output_grad()),
+                           {1, as_vector(mirrored[0]), as_vector(mirrored[1])},
+                           {flat(dproducts), Request::add});
+        return c.matmul(of_batch(c.input(0)), dproducts, dlhs.with(of_batch(dlhs.tensor())));
+      }
       c.matmul(of_batch(c.input(1)), view::transpose(dproducts),
                dlhs.with(of_batch(dlhs.tensor())));
       c.matmul(of_batch(c.input(0)), dproducts, drhs.with(of_batch(drhs.tensor())));

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numbers>
-#include <random>
 
 #include "checks.h"
 
@@ -55,64 +54,6 @@ TEST_CASE("a long prime convolution is fast enough to test" * heavy) {
   const Tensor one_step = cast(arange(prime) == 1, DType::f32);
   CHECK_CLOSE(circular_convolution(x, one_step), 1e-5,
               numbers(concat({slice(x, {.start = -1}), slice(x, {.end = -1})})));
-}
-
-TEST_CASE("convolution and pooling agree with their default forms") {
-  Runtime runtime({.device = tested_device(), .threads = 2});
-  const RuntimeScope scope(runtime);
-  Backend& own = runtime.backend();
-  std::mt19937 choose(1);
-  const auto from = [&](int least, int most) {
-    return static_cast<std::int64_t>(least + choose() % (most - least + 1));
-  };
-  for (int trial = 0; trial < 60; ++trial) {
-    INFO("trial ", trial);
-    Window window{{from(1, 3), from(1, 3)},
-                  {from(1, 3), from(1, 2)},
-                  {from(0, 3), from(0, 2)},
-                  {from(1, 2), from(1, 2)}};
-    const Convolution convolution{window, from(1, 2)};
-    const Tensor x = normal({from(1, 3), convolution.groups * from(1, 20), from(5, 9), from(5, 9)});
-    const Tensor weight = normal({convolution.groups * from(1, 20), x.size(1) / convolution.groups,
-                                  window.kernel[0], window.kernel[1]});
-    const Tensor bias = normal({weight.size(0)});
-    const auto result_for = [&](std::int64_t channels) {
-      return normal(
-          {x.size(0), channels, window.places(0, x.size(2)), window.places(1, x.size(3))});
-    };
-    const Request request = trial % 2 == 0 ? Request::write : Request::add;
-    using Fill = std::function<void(Destination)>;
-    const auto compare = [&](const Tensor& start, const Fill& fast, const Fill& plain) {
-      const Tensor got = start.clone();
-      const Tensor want = start.clone();
-      fast({got, request});
-      plain({want, request});
-      CHECK_CLOSE(got, 1e-5, numbers(want));
-    };
-
-    const Tensor dy = result_for(weight.size(0));
-    compare(
-        dy, [&](Destination y) { own.convolve(x, weight, bias, convolution, y.tensor()); },
-        [&](Destination y) { own.Backend::convolve(x, weight, bias, convolution, y.tensor()); });
-    compare(
-        x, [&](Destination dx) { own.convolve_input_grad(dy, weight, convolution, dx); },
-        [&](Destination dx) { own.Backend::convolve_input_grad(dy, weight, convolution, dx); });
-    compare(
-        weight, [&](Destination dw) { own.convolve_weight_grad(dy, x, convolution, dw); },
-        [&](Destination dw) { own.Backend::convolve_weight_grad(dy, x, convolution, dw); });
-
-    window = {window.kernel, window.stride, {window.kernel[0] / 2, 0}};
-    const Tensor pooled = result_for(x.size(1));
-    const Tensor choice = own.empty(pooled.shape(), channels_last(pooled.shape()), DType::i32);
-    const Tensor plain_choice = choice.clone();
-    compare(
-        pooled, [&](Destination y) { own.max_pool(x, window, y.tensor(), choice); },
-        [&](Destination y) { own.Backend::max_pool(x, window, y.tensor(), plain_choice); });
-    CHECK_VALUES(choice, numbers(plain_choice));
-    compare(
-        x, [&](Destination dx) { own.max_pool_grad(pooled, choice, window, dx); },
-        [&](Destination dx) { own.Backend::max_pool_grad(pooled, choice, window, dx); });
-  }
 }
 
 TEST_CASE("compact_bilinear by pairs takes a large batch in pieces" * heavy) {

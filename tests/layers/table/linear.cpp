@@ -1,6 +1,31 @@
 #include "layers/table/rows.h"
 
 namespace table {
+namespace {
+
+enum class Sees : std::uint8_t { masked, earlier };
+
+Arrays attended(In in, double scale, Sees sees) {
+  const Array& query = in[0];
+  const int last = static_cast<int>(query.shape.size()) - 1;
+  const std::int64_t keys = in[1].size(-2);
+  const Array terms = tabulate(with(query.shape, last, keys), [&](const Index& i) {
+    if (sees == Sees::masked ? in[3].at(i) == 0 : i[last] > i[last - 1]) return 0.0;
+    return std::exp(scale * sum_over(query.size(-1), [&](std::int64_t d) {
+                      return query.at(with(i, last, d)) *
+                             in[1].at(with(with(i, last - 1, i[last]), last, d));
+                    }));
+  });
+  return {tabulate(with(query.shape, last, in[2].size(-1)), [&](const Index& i) {
+    const double total = sum_over(keys, [&](std::int64_t s) { return terms.at(with(i, last, s)); });
+    const double mixed = sum_over(keys, [&](std::int64_t s) {
+      return terms.at(with(i, last, s)) * in[2].at(with(i, last - 1, s));
+    });
+    return total == 0 ? 0 : mixed / total;
+  })};
+}
+
+}  // namespace
 
 Rows linear_rows() {
   const auto product = [](In in) { return Arrays{ref::matmul(in[0], in[1])}; };
@@ -35,6 +60,15 @@ Rows linear_rows() {
        {{"needs data of [..., 3], not [2, 4]", {{{2, 4}}, {{5, 3}}, none}},
         {"bias must be [5]", {{{2, 3}}, {{5, 3}}, {{3}}}}}},
       {"linear", {{{1, 5}}, {{N, 5}}, none}, affine},
+      {"attention",
+       {{{B, 2, 3, 4}}, {{1, N, 4}}, {{B, 2, N, 2}}, {{3, N}, flag}},
+       [](In in) { return attended(in, 0.5, Sees::masked); },
+       {{"query, key and value must be", {{{2, 3}}, {{2, 4}}, {{2, 4}}, none}},
+        {"do not broadcast", {{{2, 1, 3}}, {{3, 1, 3}}, {{1, 3}}, none}},
+        {"mask must be bool", {{{2, 3}}, {{2, 3}}, {{2, 3}}, {{2}}}}}},
+      {"attention causal=True scale=0.25",
+       {{{B, 5, N}}, {{B, 5, N}}, {{B, 5, 3}}, none},
+       [](In in) { return attended(in, 0.25, Sees::earlier); }},
       {"embedding",
        {{{B, 4}, index_below_5}, {{5, N}}},
        [](In in) {

@@ -1,0 +1,274 @@
+// Attention in f32, a few queries at a time, so that their weights never leave the cache. Causal
+// queries skip the keys that none of them sees.
+
+#include <limits>
+
+#include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/matrix.h"
+#include "spool/backends/cpu/room.h"
+#include "spool/core/backend/staging.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/backends/cpu/attention.cpp"
+#include <hwy/foreach_target.h>
+
+#include "spool/backends/cpu/copy-inl.h"
+#include "spool/backends/cpu/formula/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::cpu::HWY_NAMESPACE {
+
+constexpr float endless = std::numeric_limits<float>::infinity();
+/// Rows of weights are padded to this, so that loops over them need only whole vectors.
+constexpr std::int64_t line = 16;
+
+/// Replaces `count` products, of which those to skip are minus infinity, by their weights.
+void softmax_row(float* row, std::int64_t count) {
+  const Full<float> d;
+  auto highest = hn::Set(d, -endless);
+  for (std::int64_t j = 0; j < count; j += lanes_of(d))
+    highest = hn::Max(highest, hn::Load(d, row + j));
+  highest = hn::MaxOfLanes(d, highest);
+  const auto offset = hn::IfThenElseZero(hn::IsFinite(highest), highest);
+  auto total = hn::Zero(d);
+  for (std::int64_t j = 0; j < count; j += lanes_of(d)) {
+    const auto term = Math<Full<float>>::exp(d, hn::Sub(hn::Load(d, row + j), offset));
+    hn::Store(term, d, row + j);
+    total = hn::Add(total, term);
+  }
+  total = hn::SumOfLanes(d, total);
+  const auto factor = hn::IfThenZeroElse(hn::Eq(total, hn::Zero(d)), hn::Div(hn::Set(d, 1), total));
+  for (std::int64_t j = 0; j < count; j += lanes_of(d))
+    hn::Store(hn::Mul(hn::Load(d, row + j), factor), d, row + j);
+}
+
+/// Sets the elements from `seen` up to `count` to `fill`, and scales the others.
+void scale_and_hide(float* row, std::int64_t seen, std::int64_t count, float scale, float fill) {
+  const Full<float> d;
+  for (std::int64_t j = 0; j < count; j += lanes_of(d)) {
+    const auto is_seen = hn::FirstN(d, std::clamp<std::int64_t>(seen - j, 0, lanes_of(d)));
+    hn::Store(
+        hn::IfThenElse(is_seen, hn::Mul(hn::Load(d, row + j), hn::Set(d, scale)), hn::Set(d, fill)),
+        d, row + j);
+  }
+}
+
+/// Replaces the gradient of a row of weights by that of the products.
+void softmax_row_grad(const float* weights, float* gradient, std::int64_t count) {
+  const Full<float> d;
+  auto mean = hn::Zero(d);
+  for (std::int64_t j = 0; j < count; j += lanes_of(d))
+    mean = hn::MulAdd(hn::Load(d, weights + j), hn::Load(d, gradient + j), mean);
+  mean = hn::SumOfLanes(d, mean);
+  for (std::int64_t j = 0; j < count; j += lanes_of(d)) {
+    hn::Store(hn::Mul(hn::Load(d, weights + j), hn::Sub(hn::Load(d, gradient + j), mean)), d,
+              gradient + j);
+  }
+}
+
+/// One item of the batch, with room for what is computed from it.
+class Head {
+ public:
+  Head(const Attention& attention, std::int64_t item, std::int64_t block)
+      : query(matrix_of<const float>(attention.query, item)),
+        key(matrix_of<const float>(attention.key, item)),
+        value(matrix_of<const float>(attention.value, item)),
+        attention_(attention),
+        item_(item) {
+    // The gradient takes the most: three matrices of the keys' size, two of the values', and two
+    // blocks of weights.
+    thread_local Room memory;
+    const std::int64_t widths = 3 * padded(key.columns) + 2 * padded(value.columns) + 2 * block;
+    room_ = memory.hold<float>(widths * padded(key.rows));
+  }
+
+  Matrix<float> take(std::int64_t rows, std::int64_t columns) {
+    const Matrix<float> result = {room_, rows, columns, padded(columns), 1};
+    room_ += rows * result.row_stride;
+    return result;
+  }
+
+  /// `x` in the layout that is fastest on the right of a product, if enough queries will use it.
+  Matrix<const float> prepared(const Matrix<const float>& x) {
+    if (query.rows <= 8) return x;
+    const Matrix<float> result = take(x.rows, x.columns);
+    put_matrix(x, result, false);
+    return result;
+  }
+
+  /// The keys that any of `queries` may see.
+  Range keys_of(Range queries) const {
+    return {0, attention_.causal ? std::min(queries.end, key.rows) : key.rows};
+  }
+
+  /// Computes the weights of `queries` in `room`.
+  Matrix<float> weigh(Range queries, const Matrix<const float>& transposed_key,
+                      const Matrix<float>& room) const {
+    const Range keys = keys_of(queries);
+    const Matrix<float> weights = room.part({0, queries.size()}, keys);
+    multiply_alone({query.rows_of(queries), transposed_key.columns_of(keys), weights, false});
+    const std::int64_t count = round_up(keys.end, lanes_of(Full<float>()));
+    for (std::int64_t i = 0; i < weights.rows; ++i) {
+      scale_and_hide(weights.at(i, 0), keys_of({0, queries.begin + i + 1}).end, count,
+                     static_cast<float>(attention_.scale), -endless);
+    }
+    if (attention_.mask.defined()) {
+      const auto mask = matrix_of<const std::uint8_t>(attention_.mask, item_).rows_of(queries);
+      for (std::int64_t i = 0; i < weights.rows; ++i) {
+        float* HWY_RESTRICT row = weights.at(i, 0);
+        for (std::int64_t j = 0; j < keys.end; ++j)
+          row[j] = *mask.at(i, j) != 0 ? row[j] : -endless;
+      }
+    }
+    for (std::int64_t i = 0; i < weights.rows; ++i) softmax_row(weights.at(i, 0), count);
+    return weights;
+  }
+
+  Matrix<const float> query;
+  Matrix<const float> key;
+  Matrix<const float> value;
+
+ private:
+  /// An odd number of cache lines, so that rows spread over all sets of the cache.
+  static std::int64_t padded(std::int64_t count) {
+    return count <= 2 * line ? round_up(count, line) : (divide_up(count, line) | 1) * line;
+  }
+
+  const Attention& attention_;
+  std::int64_t item_;
+  float* room_;
+};
+
+void attend_queries(const Attention& attention, const Tensor& y, std::int64_t item, Range queries,
+                    std::int64_t block) {
+  Head head(attention, item, block);
+  const Matrix<const float> transposed_key = head.prepared(head.key.transposed());
+  const Matrix<const float> value = head.prepared(head.value);
+  const Matrix<float> room = head.take(block, head.key.rows);
+  for (std::int64_t first = queries.begin; first < queries.end; first += block) {
+    const Range rows = {first, std::min(first + block, queries.end)};
+    multiply_alone({head.weigh(rows, transposed_key, room), value.rows_of(head.keys_of(rows)),
+                    matrix_of<float>(y, item).rows_of(rows), false});
+  }
+}
+
+void attend_head_grad(const Attention& attention, const Tensor& dy,
+                      const std::array<Destination, 3>& gradients, std::int64_t item,
+                      std::int64_t block) {
+  Head head(attention, item, block);
+  const Matrix<const float> transposed_key = head.prepared(head.key.transposed());
+  const Matrix<const float> transposed_value = head.prepared(head.value.transposed());
+  const Matrix<const float> key = head.prepared(head.key);
+  const Matrix<float> room = head.take(block, key.rows);
+  const Matrix<float> gradient_room = head.take(block, key.rows);
+  const Matrix<float> dkey = head.take(key.rows, key.columns);
+  const Matrix<float> dvalue = head.take(key.rows, head.value.columns);
+  for (const Matrix<float>& sums : {dkey, dvalue})
+    std::fill_n(sums.data, sums.rows * sums.row_stride, 0.0F);
+  const auto target = [&](int n) { return matrix_of<float>(gradients[n].tensor(), item); };
+  const auto adds = [&](int n) { return gradients[n].request() == Request::add; };
+
+  for (std::int64_t first = 0; first < head.query.rows; first += block) {
+    const Range rows = {first, std::min(first + block, head.query.rows)};
+    const Range keys = head.keys_of(rows);
+    const Matrix<const float> dy_rows = matrix_of<const float>(dy, item).rows_of(rows);
+    const Matrix<float> weights = head.weigh(rows, transposed_key, room);
+    const Matrix<float> dproducts = gradient_room.part({0, rows.size()}, keys);
+    multiply_alone({dy_rows, transposed_value.columns_of(keys), dproducts, false});
+    const std::int64_t count = round_up(keys.end, lanes_of(Full<float>()));
+    for (std::int64_t i = 0; i < rows.size(); ++i) {
+      scale_and_hide(dproducts.at(i, 0), keys.end, count, static_cast<float>(attention.scale), 0);
+      softmax_row_grad(weights.at(i, 0), dproducts.at(i, 0), count);
+    }
+    multiply_alone({dproducts, key.rows_of(keys), target(0).rows_of(rows), adds(0)});
+    multiply_alone({dproducts.transposed(), head.query.rows_of(rows), dkey.rows_of(keys), true});
+    multiply_alone({weights.transposed(), dy_rows, dvalue.rows_of(keys), true});
+  }
+  put_matrix<float>(dkey, target(1), adds(1));
+  put_matrix<float>(dvalue, target(2), adds(2));
+}
+
+}  // namespace spool::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::cpu {
+namespace {
+
+HWY_EXPORT(attend_queries);
+HWY_EXPORT(attend_head_grad);
+
+/// How many queries go together. Few waste less along the diagonal; many read the keys less often.
+std::int64_t block_of(const Attention& attention) {
+  const std::int64_t keys = attention.key.size(-2);
+  return std::min<std::int64_t>(attention.causal && keys <= 256 ? 24
+                                : keys <= 1024                  ? 48
+                                                                : 96,
+                                attention.query.size(-2));
+}
+
+std::int64_t work_for_each_query(const Attention& attention) {
+  return attention.key.size(-2) * (attention.key.size(-1) + attention.value.size(-1) + 32) / 2;
+}
+
+Tensor as_single(Backend& backend, const Tensor& x) {
+  return x.dtype() == DType::f32 ? x : packed(backend, x, DType::f32);
+}
+
+}  // namespace
+
+void CpuBackend::attend(const Attention& attention, const Tensor& y) {
+  if (y.dtype() == DType::f64) return Backend::attend(attention, y);
+  const Tensor query = as_single(*this, attention.query);
+  const Tensor key = as_single(*this, attention.key);
+  const Tensor value = as_single(*this, attention.value);
+  const Attention singles = {query, key, value, attention.mask, attention.scale, attention.causal};
+  const std::int64_t block = block_of(attention);
+  const std::int64_t queries = query.size(-2);
+  const std::int64_t blocks = divide_up(queries, block);
+  const auto kernel = HWY_DYNAMIC_DISPATCH(attend_queries);
+  with_overwritten_output(
+      *this, y, dense_strides(y.shape(), y.strides()), DType::f32, [&](const Tensor& result) {
+        for_each_range(threads(), y.shape().before(-2).count() * blocks,
+                       block * work_for_each_query(attention), [&](Range share) {
+                         for (std::int64_t item = share.begin / blocks; item * blocks < share.end;
+                              ++item) {
+                           kernel(singles, result, item,
+                                  {std::max<std::int64_t>(share.begin - item * blocks, 0) * block,
+                                   std::min((share.end - item * blocks) * block, queries)},
+                                  block);
+                         }
+                       });
+      });
+}
+
+void CpuBackend::attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+                             Destination dkey, Destination dvalue) {
+  if (dy.dtype() == DType::f64) return Backend::attend_grad(attention, dy, dquery, dkey, dvalue);
+  const Tensor query = as_single(*this, attention.query);
+  const Tensor key = as_single(*this, attention.key);
+  const Tensor value = as_single(*this, attention.value);
+  const Tensor gradient = as_single(*this, dy);
+  const Attention singles = {query, key, value, attention.mask, attention.scale, attention.causal};
+
+  const std::array given = {dquery, dkey, dvalue};
+  std::array<Destination, 3> targets = given;
+  std::array<Tensor, 3> staged;
+  for (std::size_t n = 0; n < given.size(); ++n) {
+    if (given[n].tensor().dtype() == DType::f32) continue;
+    staged[n] = empty(given[n].tensor().shape(), DType::f32);
+    targets[n] = staged[n];
+  }
+  const auto kernel = HWY_DYNAMIC_DISPATCH(attend_head_grad);
+  for_each_range(threads(), dy.shape().before(-2).count(),
+                 3 * query.size(-2) * work_for_each_query(attention), [&](Range items) {
+                   for (std::int64_t item = items.begin; item < items.end; ++item)
+                     kernel(singles, gradient, targets, item, block_of(attention));
+                 });
+  for (std::size_t n = 0; n < given.size(); ++n) {
+    if (staged[n].defined()) copy(*this, staged[n], given[n]);
+  }
+}
+
+}  // namespace spool::detail::cpu
+#endif

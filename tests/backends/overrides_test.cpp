@@ -1,0 +1,222 @@
+// Products against plain loops, and a backend's overrides against their default forms, over seeded
+// sizes, layouts and thread counts.
+
+#include <spool/core/tensor/view.h>
+
+#include <algorithm>
+#include <random>
+
+#include "checks.h"
+
+namespace {
+
+class Choices {
+ public:
+  std::int64_t from(std::int64_t least, std::int64_t most) {
+    return least + static_cast<std::int64_t>(engine_() % (most - least + 1));
+  }
+  std::int64_t among(std::initializer_list<std::int64_t> all) {
+    return all.begin()[from(0, std::ssize(all) - 1)];
+  }
+  Request request() { return from(0, 1) == 0 ? Request::write : Request::add; }
+
+  /// Random matrices amid NaN: by rows, by columns, or with gaps between all elements.
+  Tensor matrices(const Shape& shape, DType dtype = DType::f32) {
+    const std::int64_t layout = among({0, 0, 0, 1, 1, 2});
+    const Shape stored = layout == 1 ? shape.with(-2, shape[-1]).with(-1, shape[-2]) : shape;
+    const std::int64_t step = layout == 2 ? 2 : 1;
+    const std::int64_t margin = from(0, 1);
+    const Tensor room = full(stored.with(-1, step * stored[-1] + margin), nan_value, {dtype});
+    const Tensor part = view::slice(room, stored.rank() - 1, margin, stored[-1], step);
+    part.assign(normal(stored, 0, 1, {dtype}));
+    return layout == 1 ? view::transpose(part) : part;
+  }
+
+ private:
+  std::mt19937 engine_{1};  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+};
+
+/// Runs `trial` so many times on each instruction set, with 1, 2 and 3 threads in turn.
+void for_each_trial(int trials, const std::function<void(Backend&, Choices&)>& trial) {
+  Choices choices;
+  on_every_target([&] {
+    for (int threads = 1; threads <= 3; ++threads) {
+      Runtime runtime({.device = tested_device(), .threads = threads});
+      const RuntimeScope scope(runtime);
+      for (int n = 0; n < trials / 3; ++n) {
+        INFO("trial ", n, " on ", threads, " threads");
+        trial(runtime.backend(), choices);
+      }
+    }
+  });
+}
+
+using Fill = std::function<void(Destination)>;
+
+void compare_fills(const Tensor& start, Request request, const Fill& fast, const Fill& plain) {
+  const Tensor got = start.clone();
+  const Tensor want = start.clone();
+  fast({got, request});
+  plain({want, request});
+  CHECK_CLOSE(got, 1e-5, numbers(want));
+}
+
+void check_product(Backend& backend, Choices& choose, const Shape& sizes) {
+  INFO("batch, rows, terms and columns ", sizes);
+  const DType dtype = choose.from(0, 3) == 0 ? DType::f64 : DType::f32;
+  const Tensor a = choose.matrices({sizes[0], sizes[1], sizes[2]}, dtype);
+  const Tensor b = choose.matrices({sizes[0], sizes[2], sizes[3]}, dtype);
+  const Tensor c = choose.matrices({sizes[0], sizes[1], sizes[3]}, dtype);
+  const Request request = choose.request();
+  const Tensor start = cast(c, DType::f64) * (request == Request::add ? 1 : 0);
+  static const Formula dot = [](Value x, Value y) { return sum(x * y); };
+  run(backend, dot,
+      {view::unsqueeze(cast(a, DType::f64), 3), view::unsqueeze(cast(b, DType::f64), 1)},
+      {{view::unsqueeze(start, 2), Request::add}}, {.along = 2});
+  backend.matmul(a, b, {c, request});
+  CHECK_CLOSE(c, dtype == DType::f64 ? 1e-13 : 2e-5, numbers(start));
+}
+
+void check_convolution(Backend& own, Choices& choose, const Shape& image, std::int64_t outputs,
+                       std::int64_t groups) {
+  Window window{{choose.from(1, 3), choose.from(1, 3)},
+                {choose.from(1, 3), choose.from(1, 2)},
+                {choose.from(0, 3), choose.from(0, 2)},
+                {choose.from(1, 2), choose.from(1, 2)}};
+  if (choose.from(0, 5) == 0) window = {};
+  const Convolution convolution{window, groups};
+  const Tensor x = normal(image.with(1, groups * image[1]));
+  const Tensor weight = normal({groups * outputs, image[1], window.kernel[0], window.kernel[1]});
+  const Tensor bias = choose.from(0, 1) == 0 ? normal({weight.size(0)}) : Tensor();
+  const Tensor dy =
+      normal({image[0], weight.size(0), window.places(0, image[2]), window.places(1, image[3])});
+  INFO("image ", x.shape(), ", weight ", weight.shape(), ", result ", dy.shape());
+  const Request request = choose.request();
+  // As the layers give them: channels-last, so that nothing is staged.
+  const Tensor dx_start = own.empty(x.shape(), channels_last(x.shape()), DType::f32);
+  dx_start.assign(x);
+  compare_fills(
+      dy, request, [&](Destination y) { own.convolve(x, weight, bias, convolution, y.tensor()); },
+      [&](Destination y) { own.Backend::convolve(x, weight, bias, convolution, y.tensor()); });
+  compare_fills(
+      choose.from(0, 1) == 0 ? x : dx_start, request,
+      [&](Destination dx) { own.convolve_input_grad(dy, weight, convolution, dx); },
+      [&](Destination dx) { own.Backend::convolve_input_grad(dy, weight, convolution, dx); });
+  compare_fills(
+      weight, request, [&](Destination dw) { own.convolve_weight_grad(dy, x, convolution, dw); },
+      [&](Destination dw) { own.Backend::convolve_weight_grad(dy, x, convolution, dw); });
+}
+
+}  // namespace
+
+TEST_CASE("products of small matrices in any layout") {
+  for_each_trial(90, [](Backend& backend, Choices& choose) {
+    check_product(backend, choose,
+                  {choose.from(1, 3), choose.from(1, 14), choose.from(1, 20), choose.from(1, 70)});
+  });
+}
+
+TEST_CASE("products that span several blocks and threads" * heavy) {
+  for_each_trial(24, [](Backend& backend, Choices& choose) {
+    const std::int64_t few = choose.among({1, 2, 5, 9, 31, 50});
+    const std::int64_t some = choose.among({3, 70, 256, 301});
+    const std::int64_t many = choose.among({300, 513, 1100});
+    const std::array<Shape, 4> forms = {
+        {{1, few, some, many}, {1, few, many, some}, {1, many, some, few}, {1, some, few, many}}};
+    check_product(backend, choose, forms[choose.from(0, 3)]);
+  });
+}
+
+TEST_CASE("convolution agrees with its default form") {
+  for_each_trial(45, [](Backend& own, Choices& choose) {
+    const bool is_depthwise = choose.from(0, 4) == 0;
+    const std::int64_t most = is_depthwise ? 1 : 20;
+    check_convolution(
+        own, choose,
+        {choose.from(1, 3), choose.from(1, most), choose.from(5, 9), choose.from(5, 9)},
+        choose.from(1, most), choose.from(1, is_depthwise ? 21 : 2));
+  });
+}
+
+TEST_CASE("convolution of images that span several blocks and threads" * heavy) {
+  for_each_trial(12, [](Backend& own, Choices& choose) {
+    const bool is_depthwise = choose.from(0, 3) == 0;
+    const std::int64_t size = is_depthwise ? 1 : choose.from(9, 17);
+    check_convolution(own, choose,
+                      {choose.from(1, 3), size, choose.from(20, 31), choose.from(20, 31)}, size,
+                      is_depthwise ? 27 : choose.from(1, 2));
+  });
+}
+
+TEST_CASE("max pooling agrees with its default form") {
+  for_each_trial(45, [](Backend& own, Choices& choose) {
+    const Size2d kernel = {choose.from(1, 3), choose.from(1, 3)};
+    const Window window =
+        choose.from(0, 2) == 0
+            ? Window{kernel, kernel}
+            : Window{kernel, {choose.from(1, 3), choose.from(1, 2)}, {kernel[0] / 2, 0}};
+    const Tensor x =
+        normal({choose.from(1, 3), choose.from(1, 40), choose.from(5, 9), choose.from(5, 9)});
+    const Tensor pooled =
+        normal({x.size(0), x.size(1), window.places(0, x.size(2)), window.places(1, x.size(3))});
+    const Tensor choice = own.empty(pooled.shape(), channels_last(pooled.shape()), DType::i32);
+    const Tensor plain_choice = choice.clone();
+    const Request request = choose.request();
+    compare_fills(
+        pooled, request, [&](Destination y) { own.max_pool(x, window, y.tensor(), choice); },
+        [&](Destination y) { own.Backend::max_pool(x, window, y.tensor(), plain_choice); });
+    CHECK_VALUES(choice, numbers(plain_choice));
+    compare_fills(
+        x, request, [&](Destination dx) { own.max_pool_grad(pooled, choice, window, dx); },
+        [&](Destination dx) { own.Backend::max_pool_grad(pooled, choice, window, dx); });
+  });
+}
+
+TEST_CASE("attention agrees with its default form" * heavy) {
+  for_each_trial(30, [](Backend& own, Choices& choose) {
+    const std::int64_t batch = choose.from(1, 4);
+    const std::int64_t queries = choose.among({1, 7, 24, 25, 61, 130});
+    const std::int64_t keys = choose.among({1, 9, 32, 61, 270});
+    const Tensor query = choose.matrices({batch, queries, choose.from(1, 40)});
+    const Tensor key = choose.matrices({batch, keys, query.size(2)});
+    const Tensor value = choose.matrices({batch, keys, choose.from(1, 40)});
+    const Tensor flags = choose.matrices({batch, choose.among({1, queries}), keys}) > 0;
+    const Tensor mask =
+        choose.from(0, 1) == 0 ? view::broadcast(flags, {batch, queries, keys}) : Tensor();
+    const Attention attention = {
+        query, key, value, mask, choose.from(0, 3) == 0 ? -0.1 : 0.2, choose.from(0, 1) == 0};
+    INFO("query ", query.shape(), ", value ", value.shape());
+    const Tensor dy = choose.matrices({batch, queries, value.size(2)});
+    compare_fills(
+        dy, Request::write, [&](Destination y) { own.attend(attention, y.tensor()); },
+        [&](Destination y) { own.Backend::attend(attention, y.tensor()); });
+
+    const std::array got = {choose.matrices(query.shape()), choose.matrices(key.shape()),
+                            choose.matrices(value.shape())};
+    const std::array want = {got[0].clone(), got[1].clone(), got[2].clone()};
+    const std::array requests = {choose.request(), choose.request(), choose.request()};
+    own.attend_grad(attention, dy, {got[0], requests[0]}, {got[1], requests[1]},
+                    {got[2], requests[2]});
+    own.Backend::attend_grad(attention, dy, {want[0], requests[0]}, {want[1], requests[1]},
+                             {want[2], requests[2]});
+    for (std::size_t n = 0; n < got.size(); ++n) CHECK_CLOSE(got[n], 5e-5, numbers(want[n]));
+  });
+}
+
+TEST_CASE("attention without keys or features, and with dropout") {
+  const Tensor value = from_values({1.0, 2.0, 6.0});
+  const Tensor column = unsqueeze(value, 1);
+  CHECK_VALUES(attention(ones({2, 3}), ones({0, 3}), ones({0, 1})), {0, 0});
+  CHECK_EQ(gradient_of([](const Tensor& q) { return attention(q, ones({0, 1}), ones({0, 1})); },
+                       ones({2, 1})),
+           Numbers{0, 0});
+  CHECK_CLOSE(attention(ones({2, 0}), ones({3, 0}), column, {.causal = true}), 1e-6, {1, 1.5});
+  CHECK_CLOSE(attention(column, column, column, {.scale = 0}), 1e-6, {3, 3, 3});
+  CHECK_CLOSE(attention(ones({1, 1}), ones({3, 1}), column, {.dropout = 0.5}), 1e-6, {3});
+
+  const ModeScope training(Mode::training);
+  const Numbers dropped =
+      numbers(attention(ones({200, 1}), ones({1, 1}), ones({1, 1}), {.dropout = 0.5}));
+  CHECK_EQ(std::ranges::count(dropped, 0) + std::ranges::count(dropped, 2), 200);
+  CHECK(std::abs(std::ranges::count(dropped, 0) - 100) < 30);
+}
