@@ -110,10 +110,10 @@ void train(const Ranks& ranks, const Settings& settings, std::uint64_t seed,
       app::Metrics line = {{"step", step},
                            {"sequences", step * settings.batch},
                            {"seconds", out.seconds()},
+                           {"ranks", ranks.count()},
                            {"train_cost", cost},
                            {"train_wrong_bits", wrong_bits}};
       if (is_last && ranks.is_root()) {
-        line.push_back({"ranks", ranks.count()});
         const Demonstration demonstration(
             training.model, settings, seed,
             settings.task == Task::copy ? Lengths{.length = 40} : Lengths{});

@@ -103,7 +103,8 @@ class MpiTransport final : public Transport {
             }});
   }
 
-  // In place, Open MPI would send the whole tensor up and down a tree instead of around a ring.
+  // In place, Open MPI would send the whole tensor up and down a tree, and not a piece to each
+  // rank.
   void start(const Tensor& term, const Tensor& total) override {
     for (std::int64_t done = 0; done < term.count(); done += largest_piece) {
       submit({[=, this](MPI_Request* request) {

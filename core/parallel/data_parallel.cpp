@@ -29,6 +29,30 @@ const Formula& unweighing() {
   return formula;
 }
 
+Tensor checked_weight(Backend& backend, const Operand& given, DType dtype) {
+  static const Formula checked = [](Value weight) {
+    require(weight >= 0, "DataParallel: a weight must be at least 0, not {}", weight);
+    return weight;
+  };
+  const Tensor* tensor = given.tensor();
+  if (tensor != nullptr && tensor->count() != 1)
+    fail("DataParallel: the weight must have one element, not the shape {}", tensor->shape());
+  const Tensor single = tensor != nullptr ? view::reshape(*tensor, {}) : Tensor();
+  Tensor weight = backend.empty({}, dtype);
+  run(backend, checked, {tensor != nullptr ? Operand(single) : given}, {weight});
+  return weight;
+}
+
+Tensor checked_total(Backend& backend, const Tensor& given) {
+  static const Formula checked = [](Value total) {
+    require(total > 0, "DataParallel: the ranks' weights must have a positive sum, not {}", total);
+    return total;
+  };
+  Tensor total = backend.empty_like(given);
+  run(backend, checked, {given}, {total});
+  return total;
+}
+
 /// One backward pass's exchange.
 class Averaging {
  public:
@@ -52,7 +76,7 @@ class Averaging {
     if (buckets_.empty()) buckets_.push_back({DType::f32, 0});
     tally_start_ = buckets_.back().count;
     buckets_.back().count += first_flag + std::ssize(shares_);
-    set_weight(weight);
+    weight_ = checked_weight(backend_, weight, buckets_.back().dtype);
   }
 
   /// Sends the buckets that are ready, in the order that all ranks keep.
@@ -69,15 +93,9 @@ class Averaging {
 
   /// Gives the parameters their means, and returns the loss's.
   Tensor finish() {
-    static const Formula checked = [](Value weight) {
-      require(weight > 0, "DataParallel: the ranks' weights must have a positive sum, not {}",
-              weight);
-      return weight;
-    };
     job_.finish_sums(backend_, terms_, totals_);
     terms_.clear();
-    const Tensor weight = backend_.empty({}, totals_.back().dtype());
-    run(backend_, checked, {tallied(totals_.back(), weight_place)}, {weight});
+    const Tensor weight = checked_total(backend_, tallied(totals_.back(), weight_place));
     for (std::size_t n = 0; n < shares_.size(); ++n) hand_over(n, weight);
     Tensor mean = backend_.empty({}, loss_.dtype());
     run(backend_, unweighing(), {tallied(totals_.back(), loss_place), weight}, {mean});
@@ -107,19 +125,6 @@ class Averaging {
       return view::strided(flat, parameter.shape(), parameter.strides(), start);
     }
   };
-
-  void set_weight(const Operand& given) {
-    static const Formula checked = [](Value weight) {
-      require(weight >= 0, "DataParallel: a weight must be at least 0, not {}", weight);
-      return weight;
-    };
-    const Tensor* tensor = given.tensor();
-    if (tensor != nullptr && tensor->count() != 1)
-      fail("DataParallel: the weight must have one element, not the shape {}", tensor->shape());
-    const Tensor single = tensor != nullptr ? view::reshape(*tensor, {}) : Tensor();
-    weight_ = backend_.empty({}, buckets_.back().dtype);
-    run(backend_, checked, {tensor != nullptr ? Operand(single) : given}, {weight_});
-  }
 
   Tensor tallied(const Tensor& flat, std::int64_t place) const {
     return view::select(flat, 0, tally_start_ + place);
@@ -159,8 +164,8 @@ class Averaging {
     totals_.push_back(backend_.empty(term_.shape(), term_.dtype()));
     job_.start_sum(
         backend_,
-        fmt::format("averaging bucket {} of gradients, with {} numbers of parameters #{:x}", number,
-                    term_.count(), names >> 40),
+        fmt::format("averaging bucket {} of the gradients ({} numbers, names hashed to {:x})",
+                    number, term_.count(), names >> 40),
         term_, totals_.back());
     terms_.push_back(std::exchange(term_, Tensor()));
   }
@@ -233,14 +238,19 @@ DataParallel::DataParallel(const Ranks& ranks, Parameters parameters, TensorMap 
 
 Tensor DataParallel::backward(Tape& tape, const Tensor& loss, const Operand& weight) const {
   detail::Job* job = detail::job_of(ranks_);
-  if (job == nullptr || loss.count() != 1) {
+  if (loss.count() != 1)
+    fail("DataParallel: the loss must have one element, not the shape {}", loss.shape());
+  if (job == nullptr) {
+    // A mistake should show before the program gets to a cluster.
+    Backend& backend = Runtime::on(loss.device()).backend();
+    checked_total(backend, checked_weight(backend, weight, DType::f32));
     tape.backward(loss);
     return view::reshape(loss, {});
   }
   Averaging averaging(*job, parameters_, options_.bucket_bytes, loss, weight);
   detail::Recording& recording = detail::recording_of(tape);
-  const detail::Scope<std::function<void()>> listening(recording.listener,
-                                                       [&] { averaging.send_finished(recording); });
+  const std::function<void()> send = [&] { averaging.send_finished(recording); };
+  const detail::Scope<const std::function<void()>*> listening(recording.listener, &send);
   const bool is_idle = weight.tensor() == nullptr && weight.number().real() == 0;
   is_idle && !recording.follows(loss) ? tape.backward({}, {}) : tape.backward(loss);
   return averaging.finish();

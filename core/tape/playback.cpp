@@ -135,14 +135,14 @@ void Recording::backward(std::span<const Tensor> outputs, std::span<const Tensor
 
 // Parameters are listed from the last that was met to the first, which is the order of finishing.
 void Recording::play_for_listener() {
-  listener->value();
+  (*listener->value)();
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
     for (; last_node_ != slot->before_first_use; pop_node()) {
       fetch_ahead(*last_node_);
       play(*last_node_);
     }
     slot->is_finished = true;
-    listener->value();
+    (*listener->value)();
   }
   for (; last_node_ != nullptr; pop_node()) play(*last_node_);
 }

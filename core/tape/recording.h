@@ -126,7 +126,7 @@ class Recording {
   void accumulate_into_parameters();
 
   /// Is called as `backward` begins, and whenever it has finished more parameters' gradients.
-  Scope<std::function<void()>>* listener = nullptr;
+  Scope<const std::function<void()>*>* listener = nullptr;
   /// For the listener: whether no more can reach this parameter, and then all that has, if
   /// anything.
   bool has_finished(const Tensor& parameter) const;

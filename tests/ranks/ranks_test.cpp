@@ -295,14 +295,12 @@ TEST_CASE_FIXTURE(OnRank, "weights, mixed dtypes and layouts, and a rank with no
     Tape tape;
     const Tensor factors = tensor_of({1, 2, 3, 4}, {2, 2}, DType::f64) * (ranks().rank() + 1);
     const Tensor loss = sum(cast(coarse, DType::f64) * fine * factors);
-    return parallel.backward(tape, weight == 0 && !is_alone() ? full({}, nan_value, f64) : loss,
-                             weight);
+    return parallel.backward(tape, weight == 0 ? full({}, nan_value, f64) : loss, weight);
   };
   CHECK_CLOSE(backward(ranks().is_root() ? 3 : 0), 1e-15, {10});
   CHECK_CLOSE(fine.grad(), 1e-15, {1, 2, 3, 4});
   CHECK_VALUES(coarse.grad(), {4, 6});
   CHECK_EQ(coarse.grad().dtype(), DType::bf16);
-  if (is_alone()) return;
   CHECK_REFUSED("weights must have a positive sum, not 0", backward(0));
   CHECK_REFUSED("a weight must be at least 0, not -1", backward(-1));
 }
@@ -366,6 +364,28 @@ TEST_CASE_FIXTURE(OnRank, "a checkpoint brings back what each rank had") {
   const Numbers drawn = gathered(uniform({}).item());
   CHECK_EQ(drawn[0], next);
   CHECK(all_differ(drawn));
+}
+
+TEST_CASE_FIXTURE(OnRank, "a broadcast reaches plans, and leaves all ranks at one batch") {
+  const Parameter weight(ones({}));
+  Sgd sgd({weight}, {.lr = 1, .weight_decay = ranks().is_root() ? 0.5 : 0});
+  auto decay = replay([&] {
+    Tape tape;
+    tape.backward(weight * 0);
+    sgd.step();
+  });
+  for (int n = 0; n < 2; ++n) decay();
+  weight.assign(ones({}));
+  ranks().broadcast(sgd);
+  decay();
+  CHECK_VALUES(weight, {0.5});
+
+  Batches batches({arange(9)}, {.size = 3, .ranks = &ranks()});
+  *batches.begin();
+  ranks().broadcast(batches);
+  *batches.begin();
+  const auto position = static_cast<double>(batches.position());
+  CHECK_EQ(gathered(position), Numbers(ranks().count(), position));
 }
 
 TEST_CASE_FIXTURE(OnRank, "what cannot be replayed is refused") {
