@@ -36,12 +36,13 @@ void compare_with_one_rank(const Ranks& ranks, ReplayMode mode, double seconds) 
 
   turn(apart, true);
   turn(together, true);
-  std::vector<double> alone, unconnected, connected;
+  std::vector<double> alone, unconnected, connected, speedups;
   const app::Stopwatch stopwatch;
   do {
     alone.push_back(turn(apart, ranks.is_root()));
-    unconnected.push_back(turn(apart, true));
     connected.push_back(turn(together, true));
+    unconnected.push_back(turn(apart, true));
+    speedups.push_back(ranks.count() * alone.back() / connected.back());
   } while (ranks.mean(full({}, stopwatch.seconds())).item() < seconds);
 
   if (!ranks.is_root()) return;
@@ -51,7 +52,7 @@ void compare_with_one_rank(const Ranks& ranks, ReplayMode mode, double seconds) 
       "\n",
       ranks.count(), Runtime::current().threads(), mode == ReplayMode::on,
       adam.parameters().count() * sizeof(float), 1e3 * median(alone), 1e3 * median(unconnected),
-      1e3 * median(connected), ranks.count() * median(alone) / median(connected));
+      1e3 * median(connected), median(speedups));
   std::fflush(stdout);
 }
 
