@@ -9,13 +9,38 @@ namespace spool::detail {
 
 struct PassOptions {
   std::int64_t live_bytes = 0;  // the most that the body holds without replay
-  int lanes = 1;
+  int host_threads = 0;         // 0 on a device
 };
 
+/// Formulas read a number in place of a tensor that is filled with it, and write where they would
+/// add to zeros.
+void fold_fills(Plan& plan);
+/// Drops the calls, and the outputs and inputs of formulas, that nothing depends on.
+void drop_dead_calls(Plan& plan);
+/// Makes one large product of the small ones that add up to one tensor, as a recurrent weight's
+/// gradient does. Where there will be lanes, it does the same for sums over the batch.
+void gather_terms(Plan& plan, const PassOptions& options);
+/// Transposes a matrix once, where many products would each have to.
+void transpose_weights(Plan& plan, const PassOptions& options);
+/// Joins nearby formulas over one shape.
+void fuse_formulas(Plan& plan);
+/// Cuts whole runs of calls by row, so that threads meet only at the end of each run.
+void split_into_lanes(Plan& plan, const PassOptions& options);
 /// Lays all temporaries out in buffer 0.
 void plan_memory(Plan& plan);
 
-/// Runs them all.
-inline void optimize(Plan& plan, const PassOptions& /*options*/) { plan_memory(plan); }
+inline void optimize(Plan& plan, const PassOptions& options) {
+  fold_fills(plan);
+  drop_dead_calls(plan);
+  gather_terms(plan, options);
+  if (options.host_threads > 0) transpose_weights(plan, options);
+  // Outputs that the first round leaves dead have kept some formulas from growing.
+  for (int round = 0; round < 2; ++round) {
+    fuse_formulas(plan);
+    drop_dead_calls(plan);
+  }
+  if (options.host_threads > 1) split_into_lanes(plan, options);
+  plan_memory(plan);
+}
 
 }  // namespace spool::detail

@@ -1,5 +1,6 @@
 #include "spool/core/replay/plan.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace spool::detail {
@@ -49,6 +50,12 @@ Access Plan::slice(Access whole, int axis, std::int64_t start, std::int64_t coun
   return whole;
 }
 
+Access Plan::transposed(Access matrix) {
+  const auto swapped = [](const Shape& pair) { return Shape{pair[1], pair[0]}; };
+  matrix.geometry = geometry(matrix.dtype(), swapped(matrix.shape()), swapped(matrix.strides()));
+  return matrix;
+}
+
 Call Plan::formula_call(const Formula& formula, const Shape& shape, AxisMask along,
                         std::vector<Access> inputs, std::vector<Access> outputs) {
   Call call{.kind = Call::Kind::formula,
@@ -80,9 +87,25 @@ Call Plan::formula_call(const Formula& formula, const Shape& shape, AxisMask alo
   return call;
 }
 
+const Formula& Plan::identity() {
+  static const Formula same = [](Value x) { return x; };
+  return *formula(same.program());
+}
+
 Call Plan::copy_call(const Access& source, const Access& target) {
-  static const Formula identity = [](Value x) { return x; };
-  return formula_call(*formula(identity.program()), target.shape(), 0, {source}, {target});
+  return formula_call(identity(), target.shape(), 0, {source}, {target});
+}
+
+void Plan::replace(std::unordered_map<std::size_t, std::vector<Call>> replacements) {
+  if (replacements.empty()) return;
+  std::size_t place = 0;
+  for (Call& call : std::exchange(calls, {})) {
+    if (const auto found = replacements.find(place++); found != replacements.end()) {
+      std::ranges::move(found->second, std::back_inserter(calls));
+    } else {
+      calls.push_back(std::move(call));
+    }
+  }
 }
 
 }  // namespace spool::detail

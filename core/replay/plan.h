@@ -51,6 +51,7 @@ struct Access {
   Scalar number{};
 
   bool has_data() const { return buffer >= 0; }
+  Access as_input() const { return {geometry, offset, buffer, Request::skip, is_number, number}; }
   DType dtype() const { return geometry->dtype; }
   const Shape& shape() const { return geometry->shape; }
   const Strides& strides() const { return geometry->strides; }
@@ -128,10 +129,14 @@ class Plan {
   Access add_temporary(DType dtype, const Shape& shape);
   /// `count` positions along `axis`.
   Access slice(Access whole, int axis, std::int64_t start, std::int64_t count);
+  Access transposed(Access matrix);
   /// Brings the operands into the form that `Call` describes.
   Call formula_call(const Formula& formula, const Shape& shape, AxisMask along,
                     std::vector<Access> inputs, std::vector<Access> outputs);
+  const Formula& identity();
   Call copy_call(const Access& source, const Access& target);
+  /// Puts each list in the place of the call with that number.
+  void replace(std::unordered_map<std::size_t, std::vector<Call>> replacements);
 
   std::vector<Call> calls;
   std::vector<Buffer> buffers;  // the block, then those from outside, then the temporaries

@@ -147,7 +147,7 @@ class Replayer::State {
     ReplayStatistics cost{.recorded_calls = std::ssize(plan.calls),
                           .live_bytes = trace->live_bytes};
     optimize(plan, {.live_bytes = trace->live_bytes,
-                    .lanes = backend.device().is_host() ? backend.threads() : 1});
+                    .host_threads = backend.device().is_host() ? backend.threads() : 0});
     cost.planned_calls = std::ranges::count(plan.calls, 0, &Call::lane);
     for (const Buffer& buffer : plan.buffers) {
       if (buffer.role == Buffer::Role::temporary || buffer.role == Buffer::Role::result)

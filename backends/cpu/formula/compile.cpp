@@ -7,6 +7,7 @@
 #include <map>
 
 #include "spool/backends/cpu/formula/buffers.h"
+#include "spool/core/formula/cost.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -25,12 +26,6 @@ struct Facts {
   int stage = 0;  // the first in which it can be computed
   int uses = 0;
 };
-
-std::int64_t cost_of(Op op) {
-  if (op == Op::div || op == Op::sqrt) return 4;
-  const bool is_function = op >= Op::quotient && op <= Op::erfc;
-  return is_function ? 16 : 1;
-}
 
 class Compiler {
  public:

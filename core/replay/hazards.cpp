@@ -1,0 +1,89 @@
+#include "spool/core/replay/hazards.h"
+
+#include <algorithm>
+
+#include "spool/core/formula/cost.h"
+
+namespace spool::detail {
+namespace {
+
+bool intersect(const Bytes& a, const Bytes& b) { return a.begin < b.end && b.begin < a.end; }
+
+bool writes_any(const Call& writer, const std::vector<Access>& accesses) {
+  for (const Access& output : writer.outputs) {
+    for (const Access& other : accesses) {
+      if (output.buffer == other.buffer && may_overlap(output, other)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<Bytes> within_period(const Access& access, std::int64_t period) {
+  const std::int64_t element = size_of(access.dtype());
+  Bytes range{access.offset, access.offset + element};
+  for (int axis = 0; axis < access.shape().rank(); ++axis) {
+    const std::int64_t stride = access.strides()[axis] * element;
+    if (stride % period != 0)
+      (stride < 0 ? range.begin : range.end) += (access.shape()[axis] - 1) * stride;
+  }
+  const std::int64_t begin = (range.begin % period + period) % period;
+  if (begin + range.size() > period) return std::nullopt;
+  return Bytes{begin, begin + range.size()};
+}
+
+bool may_overlap(const Access& a, const Access& b) {
+  if (!a.has_data() || a.buffer != b.buffer || !intersect(a.bytes(), b.bytes())) return false;
+  // Slices of an inner axis take turns in memory.
+  return std::ranges::none_of(a.strides(), [&](std::int64_t stride) {
+    if (stride <= 1) return false;
+    const std::optional<Bytes> of_a = within_period(a, stride * size_of(a.dtype()));
+    const std::optional<Bytes> of_b = within_period(b, stride * size_of(a.dtype()));
+    return of_a && of_b && !intersect(*of_a, *of_b);
+  });
+}
+
+bool is_whole(const Plan& plan, const Access& output) {
+  return output.shape().count() * size_of(output.dtype()) ==
+         plan.buffers[output.buffer].reach.size();
+}
+
+bool writes_outside(const Plan& plan, const Call& call) {
+  const auto is_outside = [&](const Access& output) {
+    if (!output.has_data()) return false;
+    const Buffer::Role role = plan.buffers[output.buffer].role;
+    return role == Buffer::Role::captured || role == Buffer::Role::given;
+  };
+  return std::ranges::any_of(call.outputs, is_outside);
+}
+
+bool fault_orders(const Plan& plan, const Call& a, const Call& b) {
+  return (a.may_fail && (b.may_fail || writes_outside(plan, b))) ||
+         (b.may_fail && writes_outside(plan, a));
+}
+
+bool must_keep_order(const Plan& plan, const Call& a, const Call& b) {
+  return a.is_ordered || b.is_ordered || fault_orders(plan, a, b) || writes_any(a, b.inputs) ||
+         writes_any(a, b.outputs) || writes_any(b, a.inputs);
+}
+
+bool is_in_doubles(const Call& call) {
+  const auto is_double = [](const Access& access) {
+    return access.geometry != nullptr && access.dtype() == DType::f64;
+  };
+  return std::ranges::any_of(call.inputs, is_double) ||
+         std::ranges::any_of(call.outputs, is_double);
+}
+
+std::int64_t work_of(const Call& call) {
+  if (call.kind == Call::Kind::matmul)
+    return call.outputs[0].shape().count() * call.inputs[0].shape()[-1];
+  if (call.kind != Call::Kind::formula) return 0;
+  std::int64_t each = std::ssize(call.outputs);
+  for (const ir::Instruction& instruction : call.formula->program().code)
+    each += ir::cost_of(instruction.op);
+  return each * call.shape->count();
+}
+
+}  // namespace spool::detail

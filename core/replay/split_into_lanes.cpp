@@ -1,0 +1,202 @@
+// A section is a run of calls in which no lane reads or writes what another writes. In a recurrent
+// model that is the whole forward pass, a lane for each part of the batch.
+
+#include <algorithm>
+
+#include "spool/core/replay/cut.h"
+#include "spool/core/replay/hazards.h"
+#include "spool/core/replay/passes.h"
+
+namespace spool::detail {
+namespace {
+
+/// Less than this for each lane is not worth a meeting of the threads.
+constexpr std::int64_t least_lane_work = 150'000;
+
+struct Placed {
+  Call call;
+  int axis = 0;
+  std::vector<Cut> cuts{};  // none if it is not in a section
+  bool begins_section = false;
+};
+
+/// How a buffer has been used so far.
+struct Usage {
+  void add(const Cut& next, bool writes) {
+    cut = !is_used || cut == next ? next : Cut();
+    is_used = true;
+    is_written = is_written || writes;
+  }
+  bool admits(const Cut& next, bool writes) const {
+    return !is_used || !(is_written || writes) || (cut.is_cut() && cut == next);
+  }
+
+  Cut cut;  // if all agree
+  bool is_used = false;
+  bool is_written = false;
+};
+
+template <class Visit>
+void for_each_cut(Placed& placed, const Visit& visit) {
+  std::size_t n = 0;
+  placed.call.for_each_access(
+      [&](Access& access) { visit(access, placed.cuts.empty() ? Cut() : placed.cuts[n++]); });
+}
+
+class Sections {
+ public:
+  Sections(Plan& plan, int lanes) : plan_(plan), lanes_(lanes) {}
+
+  void add(Call call) {
+    Placed next{std::move(call)};
+    const std::optional<int> axis = axis_to_cut(next.call, lanes_);
+    if (!axis) {
+      // A small call that the section does not depend on, nor it on the section, can go first.
+      const bool is_small = next.call.kind == Call::Kind::formula && !next.call.may_fail &&
+                            next.call.shape->count() <= 1024;
+      if (!is_small || !admits(next)) close();
+      return done_.push_back(std::move(next));
+    }
+    next.axis = *axis;
+    next.cuts = cuts_of(plan_, next.call, *axis, lanes_);
+    if (!admits(next)) close();
+    for_each_cut(next, [&](const Access& access, const Cut& cut) {
+      usages_[access.buffer].add(cut, access.request != Request::skip);
+    });
+    may_fail_ = may_fail_ || next.call.may_fail;
+    writes_outside_ = writes_outside_ || writes_outside(plan_, next.call);
+    work_ += work_of(next.call);
+    open_.push_back(std::move(next));
+  }
+
+  std::vector<Placed> finish() && {
+    close();
+    return std::move(done_);
+  }
+
+ private:
+  bool admits(Placed& next) const {
+    // A fault in one lane does not stop the others, so nothing seen outside may be left half done.
+    bool fits = !(may_fail_ && writes_outside(plan_, next.call)) &&
+                !(writes_outside_ && next.call.may_fail);
+    for_each_cut(next, [&](const Access& access, const Cut& cut) {
+      const auto usage = usages_.find(access.buffer);
+      fits = fits &&
+             (usage == usages_.end() || usage->second.admits(cut, access.request != Request::skip));
+    });
+    return fits;
+  }
+
+  void close() {
+    if (open_.empty()) return;
+    open_[0].begins_section = true;
+    for (Placed& placed : open_) {
+      if (work_ < least_lane_work * lanes_) placed.cuts.clear();
+      done_.push_back(std::move(placed));
+    }
+    open_.clear();
+    usages_ = decltype(usages_)();
+    work_ = 0;
+    may_fail_ = writes_outside_ = false;
+  }
+
+  Plan& plan_;
+  int lanes_;
+  std::vector<Placed> done_;
+  std::vector<Placed> open_;
+  std::unordered_map<int, Usage> usages_;
+  std::int64_t work_ = 0;
+  bool may_fail_ = false;
+  bool writes_outside_ = false;
+};
+
+/// Makes a buffer for each lane of every temporary that is always cut alike, so that a lane can
+/// reuse memory without waiting for the others. Returns the first of them, or -1, for each buffer.
+std::vector<int> give_lanes_buffers(Plan& plan, std::vector<Placed>& calls, int lanes) {
+  std::vector<Usage> usages(plan.buffers.size());
+  for (Placed& placed : calls) {
+    for_each_cut(placed, [&](const Access& access, const Cut& cut) {
+      usages[access.buffer].add(cut, true);
+    });
+  }
+  std::vector<int> firsts(usages.size(), -1);
+  for (std::size_t n = 0; n < usages.size(); ++n) {
+    const Cut& cut = usages[n].cut;
+    if (plan.buffers[n].role != Buffer::Role::temporary || !cut.is_cut() ||
+        cut.irregular != nullptr || cut.period < plan.buffers[n].reach.end)
+      continue;
+    firsts[n] = static_cast<int>(plan.buffers.size());
+    for (int lane = 0; lane < lanes; ++lane) {
+      plan.buffers.push_back(
+          {.is_written = true, .lane = lane, .reach = {0, cut.share(lane, lanes).size()}});
+    }
+  }
+  return firsts;
+}
+
+/// The other temporaries are held for the whole of a section, so sections end before those that
+/// begin or end in them come to much.
+void shorten_sections(const Plan& plan, std::vector<Placed>& calls, const std::vector<int>& firsts,
+                      std::int64_t most_bytes) {
+  std::vector<std::pair<const Placed*, const Placed*>> lives(firsts.size());
+  for (Placed& placed : calls) {
+    placed.call.for_each_access([&](const Access& access) {
+      auto& [birth, death] = lives[access.buffer];
+      death = &placed;
+      if (birth == nullptr) birth = death;
+    });
+  }
+  std::int64_t bytes = 0;
+  for (Placed& placed : calls) {
+    placed.begins_section = placed.begins_section || bytes > most_bytes;
+    if (placed.begins_section) bytes = 0;
+    placed.call.for_each_access([&](const Access& access) {
+      const Buffer& buffer = plan.buffers[access.buffer];
+      const auto& [birth, death] = lives[access.buffer];
+      if (buffer.role == Buffer::Role::temporary && firsts[access.buffer] < 0 &&
+          (birth == &placed || death == &placed))
+        bytes += buffer.reach.end;
+    });
+  }
+}
+
+}  // namespace
+
+void split_into_lanes(Plan& plan, const PassOptions& options) {
+  const int lanes = options.host_threads;
+  Sections sections(plan, lanes);
+  for (Call& call : std::exchange(plan.calls, {})) sections.add(std::move(call));
+  std::vector<Placed> calls = std::move(sections).finish();
+  const std::vector<int> firsts = give_lanes_buffers(plan, calls, lanes);
+  shorten_sections(plan, calls, firsts, std::max<std::int64_t>(options.live_bytes / 16, 256 << 10));
+
+  int section = 0;
+  for (auto begin = calls.begin(); begin != calls.end();) {
+    if (begin->cuts.empty()) {
+      plan.calls.push_back(std::move(begin++->call));
+      continue;
+    }
+    const auto end = std::find_if(begin + 1, calls.end(), [](const Placed& placed) {
+      return placed.begins_section || placed.cuts.empty();
+    });
+    for (int lane = 0; lane < lanes; ++lane) {
+      for (const Placed& placed : std::span(begin, end)) {
+        Call& share =
+            plan.calls.emplace_back(share_of_call(plan, placed.call, placed.axis, lane, lanes));
+        share.section = section;
+        share.lane = lane;
+        auto cut = placed.cuts.begin();
+        share.for_each_access([&](Access& access) {
+          const Cut& own = *cut++;
+          if (firsts[access.buffer] < 0) return;
+          access.offset -= own.share(lane, lanes).begin;
+          access.buffer = firsts[access.buffer] + lane;
+        });
+      }
+    }
+    ++section;
+    begin = end;
+  }
+}
+
+}  // namespace spool::detail
