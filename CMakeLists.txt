@@ -6,6 +6,8 @@ option(SPOOL_BUILD_TESTS "Build the tests, which need the programs" ${SPOOL_BUIL
 option(SPOOL_BUILD_CUDA "Build the CUDA backend, if the CUDA Toolkit is found" ON)
 option(SPOOL_BUILD_MPI "Build what a job of several processes needs, if MPI is found" ON)
 option(SPOOL_USE_FFTW "Use FFTW, which is under the GPL, and not Spool's own FFT" OFF)
+string(COMPARE EQUAL ${CMAKE_SYSTEM_PROCESSOR} x86_64 is_x86)
+option(SPOOL_USE_XBYAK "Let replay compile formulas to x86-64 machine code" ${is_x86})
 option(SPOOL_WERROR "Treat compiler warnings as errors" OFF)
 set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

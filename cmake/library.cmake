@@ -19,6 +19,11 @@ foreach(path core layers backends layers/spool.h)
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp layers/*.cpp backends/cpu/*.cpp)
+if(SPOOL_USE_XBYAK)
+  list(FILTER sources EXCLUDE REGEX "/no_machine_code.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/backends/cpu/replay/machine_code/")
+endif()
 add_library(spool_library ${sources})
 set_target_properties(spool_library PROPERTIES OUTPUT_NAME spool POSITION_INDEPENDENT_CODE ON)
 target_compile_features(spool_library PUBLIC cxx_std_20)
@@ -36,6 +41,10 @@ target_link_libraries(spool_library
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE ZLIB::ZLIB zip backtrace hwy::hwy ${CMAKE_DL_LIBS}
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+if(SPOOL_USE_XBYAK)
+  find_path(SPOOL_XBYAK_INCLUDE xbyak/xbyak.h REQUIRED)
+  target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_XBYAK_INCLUDE})
+endif()
 if(SPOOL_USE_FFTW)
   find_library(SPOOL_FFTW_LIBRARY fftw3f REQUIRED)
   target_link_libraries(spool_library PRIVATE fftw3f fftw3)
@@ -50,6 +59,7 @@ compile_together(spool_library maps layers/elementwise layers/reduction layers/n
 compile_together(spool_library structures layers/shape layers/linear layers/image layers/sketch layers/recurrent)
 compile_together(spool_library modules layers)
 compile_together(spool_library cpu backends/cpu backends/cpu/formula)
+compile_together(spool_library machine_code backends/cpu/replay backends/cpu/replay/machine_code)
 
 # Layers and backends register themselves, so nothing refers to their object files and a linker
 # would leave them out of a static link.

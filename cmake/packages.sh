@@ -2,6 +2,7 @@
 
 library_packages=(g++ cmake ninja-build libfmt-dev libhwy-dev nlohmann-json3-dev zlib1g-dev
   libzip-dev libcli11-dev)
+if [ "$(uname -m)" = x86_64 ]; then library_packages+=(libxbyak-dev); fi
 test_packages=(doctest-dev python3 graphviz libopenmpi-dev openmpi-bin)
 
 install_packages() {

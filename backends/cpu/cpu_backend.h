@@ -43,6 +43,9 @@ class CpuBackend final : public Backend {
                    Destination dkey, Destination dvalue) override;
   void argsort(const Tensor& x, Order order, const Tensor& positions) override;
 
+  /// In replay/routine.cpp.
+  std::unique_ptr<Routine> prepare(const Plan& plan) override;
+
  private:
   Evaluator evaluator_;
   std::shared_ptr<FftCache> transforms_;  // made on first use

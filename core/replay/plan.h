@@ -87,6 +87,11 @@ struct Call {
   int section = -1;
   int lane = 0;
 
+  /// The inputs come first.
+  const Access& operand(std::size_t n) const {
+    return n < inputs.size() ? inputs[n] : outputs[n - inputs.size()];
+  }
+
   template <class Visit>
   void for_each_access(const Visit& visit) {
     for (std::vector<Access>* side : {&inputs, &outputs}) {

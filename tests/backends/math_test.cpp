@@ -55,12 +55,14 @@ TEST_CASE("functions are accurate, and have IEEE special values") {
       INFO(test.name);
       const Formula formula = test.formula;
       for (const DType dtype : {DType::f32, DType::f64}) {
-        const Numbers awkward = awkward_numbers();
-        const Tensor x = tensor_of(awkward, {std::ssize(awkward)}, dtype);
-        const Numbers xs = numbers(x);
-        run(Runtime::current().backend(), formula, {x}, {x});
-        check_each(
-            x, [&](std::size_t n) { return test.exact(xs[n]); }, test.ulps, test.least_scale);
+        for (const ReplayMode mode : {ReplayMode::off, ReplayMode::on}) {
+          const Numbers awkward = awkward_numbers();
+          const Tensor x = tensor_of(awkward, {std::ssize(awkward)}, dtype);
+          const Numbers xs = numbers(x);
+          replay([&] { run(Runtime::current().backend(), formula, {x}, {x}); }, {.mode = mode})();
+          check_each(
+              x, [&](std::size_t n) { return test.exact(xs[n]); }, test.ulps, test.least_scale);
+        }
       }
     }
   });

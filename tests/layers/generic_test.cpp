@@ -4,6 +4,7 @@
 #include <set>
 
 #include "layers/trial.h"
+#include "spool/core/tape/recording.h"
 
 namespace {
 
@@ -53,6 +54,30 @@ TEST_CASE("values and gradients in every floating dtype") {
       trial.check_values(tolerance);
       const DType result = forward(*trial.layer, trial.inputs)[0].dtype();
       CHECK((result == dtype || !is_floating(result) || row.call.starts_with("cast")));
+    }
+  });
+}
+
+TEST_CASE("values and gradients are the same replayed" * heavy) {
+  for_each_row([](const Row& row) {
+    for (const DType dtype : {DType::f32, DType::f64, DType::bf16}) {
+      const Trial trial(row, {3, 37}, dtype);
+      const auto body = [&] {
+        const ModeScope test(Mode::test);
+        Tape tape;
+        std::vector<Tensor> inputs = trial.inputs;
+        for (const int n : trial.differentiable()) tape.watch(inputs[n]);
+        std::vector<Tensor> results = forward(*trial.layer, inputs);
+        if (trial.differentiable().empty() || !is_floating(results[0].dtype())) return results;
+        if (!detail::recording_of(tape).follows(results[0])) return results;
+        tape.backward({results[0]}, {cos(detach(results[0]))});
+        for (const int n : trial.differentiable()) results.push_back(tape.grad(inputs[n]));
+        return results;
+      };
+      const std::vector<Tensor> eager = body();
+      const std::vector<Tensor> replayed = replay(body)();
+      for (std::size_t n = 0; n < eager.size(); ++n)
+        CHECK_CLOSE(replayed[n], dtype == DType::f64 ? in_f64 : 5 * in_f32, numbers(eager[n]));
     }
   });
 }

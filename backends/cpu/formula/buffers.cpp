@@ -5,17 +5,17 @@
 namespace spool::detail::cpu {
 namespace {
 
-std::vector<Step*> steps_in_order(Plan& plan) {
+std::vector<Step*> steps_in_order(Recipe& recipe) {
   std::vector<Step*> steps;
   const auto append = [&](std::vector<Step>& list) {
     for (Step& step : list) steps.push_back(&step);
   };
-  append(plan.setup);
-  for (Stage& stage : plan.stages) {
+  append(recipe.setup);
+  for (Stage& stage : recipe.stages) {
     append(stage.per_group);
     append(stage.per_tile);
   }
-  append(plan.finish);
+  append(recipe.finish);
   return steps;
 }
 
@@ -23,8 +23,8 @@ std::vector<Step*> steps_in_order(Plan& plan) {
 
 // Only buffers of elements are reused. They are the ones that fill L1, and the others are read
 // again for tile after tile.
-void assign_buffers(Plan& plan, const std::vector<RegisterInfo>& registers) {
-  const std::vector<Step*> steps = steps_in_order(plan);
+void assign_buffers(Recipe& recipe, const std::vector<RegisterInfo>& registers) {
+  const std::vector<Step*> steps = steps_in_order(recipe);
   std::vector<const Step*> last_reader(registers.size());
   for (const Step* step : steps) {
     for (const int argument : step->arguments) {
@@ -54,21 +54,22 @@ void assign_buffers(Plan& plan, const std::vector<RegisterInfo>& registers) {
         step->buffer = unused.back();
         unused.pop_back();
       } else {
-        step->buffer = plan.buffer_count[step->level]++;
+        step->buffer = recipe.buffer_count[step->level]++;
       }
       buffer_of[step->result] = step->buffer;
     }
     release_arguments(*step, [](const RegisterInfo&) { return true; });
   }
 
-  for (Stage& stage : plan.stages) {
+  for (Stage& stage : recipe.stages) {
     for (Reduction& reduction : stage.reductions)
       reduction.combine.buffer = buffer_of[reduction.combine.result];
   }
-  for (std::size_t n = plan.setup.size(); n < steps.size(); ++n)
-    plan.in_one_tile.push_back(*steps[n]);
-  plan.register_count = static_cast<int>(registers.size());
-  plan.widest_element = std::ranges::max(registers, {}, &RegisterInfo::element_bytes).element_bytes;
+  for (std::size_t n = recipe.setup.size(); n < steps.size(); ++n)
+    recipe.in_one_tile.push_back(*steps[n]);
+  recipe.register_count = static_cast<int>(registers.size());
+  recipe.widest_element =
+      std::ranges::max(registers, {}, &RegisterInfo::element_bytes).element_bytes;
 }
 
 }  // namespace spool::detail::cpu

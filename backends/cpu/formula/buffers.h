@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spool/backends/cpu/formula/plan.h"
+#include "spool/backends/cpu/formula/recipe.h"
 
 namespace spool::detail::cpu {
 
@@ -10,7 +10,7 @@ struct RegisterInfo {
   bool may_be_one_vector = false;
 };
 
-/// Completes a plan that has its steps: gives each result a buffer, and sizes the frame.
-void assign_buffers(Plan& plan, const std::vector<RegisterInfo>& registers);
+/// Completes a recipe that has its steps: gives each result a buffer, and sizes the frame.
+void assign_buffers(Recipe& recipe, const std::vector<RegisterInfo>& registers);
 
 }  // namespace spool::detail::cpu

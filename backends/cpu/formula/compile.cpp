@@ -1,5 +1,5 @@
-// From a formula to a plan. Steps are emitted on demand, starting from the outputs in use, so dead
-// code never appears.
+// From a formula to a recipe. Steps are emitted on demand, starting from the outputs in use, so
+// dead code never appears.
 
 #include "spool/backends/cpu/formula/compile.h"
 
@@ -30,12 +30,12 @@ struct Facts {
 class Compiler {
  public:
   Compiler(const Formula& formula, const Signature& signature)
-      : signature_(signature), plan_(std::make_unique<Plan>()) {
+      : signature_(signature), recipe_(std::make_unique<Recipe>()) {
     read_program(formula.program());
     gather_facts();
   }
 
-  std::unique_ptr<Plan> compile() {
+  std::unique_ptr<Recipe> compile() {
     int last_stage = 0;
     for (int value = 0; value < value_count(); ++value) {
       if (facts_[value].uses == 0) continue;
@@ -48,18 +48,18 @@ class Compiler {
         last_stage = std::max(last_stage, facts_[output.stored].stage);
     }
 
-    plan_->stages.resize(last_stage + 1);
+    recipe_->stages.resize(last_stage + 1);
     for (int number = 0; number <= last_stage; ++number) emit_stage(number);
     emit_stores(per_element);
-    row_steps_ = &plan_->finish;
+    row_steps_ = &recipe_->finish;
     emit_checks(per_row, last_stage + 1);
     emit_stores(per_row);
 
     for (int cursor = 0; cursor <= index_cursor_; ++cursor)
-      plan_->cursor_levels[cursor] = signature_.level(cursor);
-    plan_->cursor_levels[index_cursor_ + 1] = per_element;
-    assign_buffers(*plan_, registers_);
-    return std::move(plan_);
+      recipe_->cursor_levels[cursor] = signature_.level(cursor);
+    recipe_->cursor_levels[index_cursor_ + 1] = per_element;
+    assign_buffers(*recipe_, registers_);
+    return std::move(recipe_);
   }
 
  private:
@@ -116,7 +116,7 @@ class Compiler {
   }
 
   void emit_stage(int number) {
-    Stage& stage = plan_->stages[number];
+    Stage& stage = recipe_->stages[number];
     row_steps_ = &stage.per_group;
     element_steps_ = &stage.per_tile;
     if (signature_.has(Signature::split_rows)) {
@@ -287,7 +287,7 @@ class Compiler {
   }
 
   std::vector<Step>& steps_at(Level level) const {
-    if (level == uniform) return plan_->setup;
+    if (level == uniform) return recipe_->setup;
     return level == per_row ? *row_steps_ : *element_steps_;
   }
 
@@ -302,7 +302,7 @@ class Compiler {
     step.kernel = signature_.kernels().find(request);
     step.moves = request.action == Action::load || request.action == Action::store;
     steps_at(runs_at).push_back(step);
-    if (runs_at == per_element) plan_->cost += cost_of(request.op);
+    if (runs_at == per_element) recipe_->cost += cost_of(request.op);
   }
 
   static constexpr int as_computed = 0;
@@ -313,7 +313,7 @@ class Compiler {
   std::vector<Output> outputs_;
   std::vector<Facts> facts_;
 
-  std::unique_ptr<Plan> plan_;
+  std::unique_ptr<Recipe> recipe_;
   std::vector<RegisterInfo> registers_;
   std::map<std::pair<int, int>, int> emitted_;  // a value, and how it was spread, to its register
   std::vector<Step>* row_steps_ = nullptr;
@@ -322,7 +322,7 @@ class Compiler {
 
 }  // namespace
 
-std::unique_ptr<Plan> compile(const Formula& formula, const Signature& signature) {
+std::unique_ptr<Recipe> compile(const Formula& formula, const Signature& signature) {
   return Compiler(formula, signature).compile();
 }
 

@@ -7,7 +7,7 @@
 
 namespace spool::detail::cpu {
 
-/// Everything about a call that its plan depends on, packed into the key of the formula's cache.
+/// Everything about a call that its recipe depends on, packed into the key of the formula's cache.
 class Signature {
  public:
   /// Inputs count from 0, and outputs follow. An input without data has the request "skip".
@@ -37,6 +37,6 @@ class Signature {
   KernelKey key_;
 };
 
-std::unique_ptr<Plan> compile(const Formula& formula, const Signature& signature);
+std::unique_ptr<Recipe> compile(const Formula& formula, const Signature& signature);
 
 }  // namespace spool::detail::cpu

@@ -95,16 +95,16 @@ void Evaluator::run(const FormulaCall& call, int threads) {
   KernelCache& cache = call.formula.kernels();
   const CompiledKernel* cached = cache.find(signature.key());
   if (cached == nullptr) cached = cache.insert(signature.key(), compile(call.formula, signature));
-  const auto& plan = static_cast<const Plan&>(*cached);
+  const auto& recipe = static_cast<const Recipe&>(*cached);
 
   const int worth =
-      parts_for(threads, rows * layout.along.count() * std::max<std::int64_t>(plan.cost, 1));
+      parts_for(threads, rows * layout.along.count() * std::max<std::int64_t>(recipe.cost, 1));
   const std::size_t parts = std::min<std::int64_t>(worth, std::max(tiling.groups, tiling.chunks));
   if (scratch_.size() < parts) scratch_.resize(parts);
   const std::span scratch(scratch_.data(), parts);
-  sweep(plan, layout, tiling, starts, scratch, threads);
+  sweep(recipe, layout, tiling, starts, scratch, threads);
   if (tiling.groups == 1 && tiling.chunks == 1)
-    memos_.place_for(call).keep(call, plan, scratch[0].frame);
+    memos_.place_for(call).keep(call, recipe, scratch[0].frame);
 
   // Rows count from 0 and "none" is -1, so as unsigned numbers the first failure is the least.
   const auto row_of = [](const Scratch& part) {

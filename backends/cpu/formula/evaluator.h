@@ -26,7 +26,7 @@ struct alignas(64) Scratch {
   std::byte* partial_results = nullptr;
 };
 
-/// Runs formulas: finds or compiles the plan for a call, and shares its tiles among threads.
+/// Runs formulas: finds or compiles the recipe for a call, and shares its tiles among threads.
 class Evaluator {
  public:
   void run(const FormulaCall& call, int threads);

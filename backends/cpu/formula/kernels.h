@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spool/backends/cpu/formula/plan.h"
+#include "spool/backends/cpu/formula/recipe.h"
 
 namespace spool::detail::cpu {
 

@@ -2,7 +2,7 @@
 
 namespace spool::detail::cpu {
 
-void Memo::keep(const FormulaCall& call, const Plan& plan, const Frame& frame) {
+void Memo::keep(const FormulaCall& call, const Recipe& recipe, const Frame& frame) {
   serial_ = 0;
   along_ = call.along;
   aliased_ = outputs_alias(call, frame.cursors);
@@ -22,12 +22,12 @@ void Memo::keep(const FormulaCall& call, const Plan& plan, const Frame& frame) {
     add(output.is_skipped() ? Tensor() : output.tensor(), output.request());
 
   frame_ = frame;
-  steps_ = plan.setup;
+  steps_ = recipe.setup;
   read_in_place_.clear();
   const auto lies_in_operand = [&](int value, const Step& step) {
     return frame.registers[value].data == frame.cursors[step.cursor].data;
   };
-  for (const Step& step : plan.in_one_tile) {
+  for (const Step& step : recipe.in_one_tile) {
     const bool is_load = step.moves && step.result >= 0;
     // An input that happened to be the output this time is no reason to drop its store.
     const bool follows_direct_write = step.moves && !is_load && !steps_.empty() &&

@@ -12,7 +12,7 @@ namespace spool::detail::cpu {
 /// A call that has run once, without the loads and stores that had nothing to move.
 class Memo {
  public:
-  void keep(const FormulaCall& call, const Plan& plan, const Frame& frame);
+  void keep(const FormulaCall& call, const Recipe& recipe, const Frame& frame);
 
   const Frame& frame() const { return frame_; }
 

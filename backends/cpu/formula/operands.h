@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spool/backends/cpu/formula/plan.h"
+#include "spool/backends/cpu/formula/recipe.h"
 
 namespace spool::detail::cpu {
 
@@ -33,7 +33,7 @@ inline bool overwrites_operand(const FormulaCall& call, const Cursors& cursors) 
   return false;
 }
 
-/// Whether that constrains the plan. A lone output is stored after all is read in any case.
+/// Whether that constrains the recipe. A lone output is stored after all is read in any case.
 inline bool outputs_alias(const FormulaCall& call, const Cursors& cursors) {
   return call.outputs.size() > 1 && overwrites_operand(call, cursors);
 }

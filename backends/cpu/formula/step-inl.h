@@ -18,7 +18,7 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 
 using Integer = std::int64_t;
 
-// Throughout, T is the plan's real type. It sets the number of lanes, for integers too.
+// Throughout, T is the recipe's real type. It sets the number of lanes, for integers too.
 
 /// The operand's own memory, if this tile of it can be used as a buffer; else null.
 template <class T, class Element>

@@ -46,7 +46,7 @@ std::int64_t locate(const Nest& nest, std::int64_t step, std::int64_t piece, int
 }
 
 struct Job {
-  const Plan& plan;
+  const Recipe& recipe;
   const Layout& layout;
   const Tiling& tiling;
   const Cursors& starts;
@@ -69,12 +69,12 @@ class Walker {
       const std::int64_t across = layout.across.innermost().strides[n];
       // An operand that is the same throughout a row is read as one line, a lane for each row.
       const bool lanes_go_across =
-          layout.rows_are_lanes || job_.plan.cursor_levels[n] != per_element;
+          layout.rows_are_lanes || job_.recipe.cursor_levels[n] != per_element;
 
       frame_.cursors[n] = {job_.starts[n].data, 0, lanes_go_across ? along : across,
                            lanes_go_across ? across : along};
     }
-    run(job_.plan.setup);
+    run(job_.recipe.setup);
   }
 
   void enter_group(std::int64_t group) {
@@ -86,9 +86,9 @@ class Walker {
 
   void run_group(std::int64_t group) {
     enter_group(group);
-    if (job_.tiling.chunks == 1) return run(job_.plan.in_one_tile);
-    for (const Stage& stage : job_.plan.stages) run_stage(stage, {0, job_.tiling.chunks});
-    run(job_.plan.finish);
+    if (job_.tiling.chunks == 1) return run(job_.recipe.in_one_tile);
+    for (const Stage& stage : job_.recipe.stages) run_stage(stage, {0, job_.tiling.chunks});
+    run(job_.recipe.finish);
   }
 
   void run_stage(const Stage& stage, Range chunks) {
@@ -108,23 +108,23 @@ class Walker {
 
  private:
   void lay_out_buffers() {
-    const Plan& plan = job_.plan;
+    const Recipe& recipe = job_.recipe;
     const Tiling& tiling = job_.tiling;
     // Whole vectors, and an odd number of cache lines, so that buffers fall into different sets.
     const auto pitch_for = [&](std::int64_t count) {
-      return ((count + 15) / 16 * plan.widest_element / 4 | 1) * 64;
+      return ((count + 15) / 16 * recipe.widest_element / 4 | 1) * 64;
     };
     frame_.pitch = {128, pitch_for(tiling.rows), pitch_for(tiling.rows * tiling.length)};
     std::array<std::int64_t, 4> starts{};
     for (int level = 0; level < 3; ++level)
-      starts[level + 1] = starts[level] + plan.buffer_count[level] * frame_.pitch[level];
+      starts[level + 1] = starts[level] + recipe.buffer_count[level] * frame_.pitch[level];
     const std::int64_t depth =
         tiling.chunks == 1 ? 0 : std::bit_width(static_cast<std::uint64_t>(tiling.chunks));
     const std::size_t lines =
-        (starts[3] + depth * plan.buffer_count[per_row] * frame_.pitch[per_row]) / 64;
+        (starts[3] + depth * recipe.buffer_count[per_row] * frame_.pitch[per_row]) / 64;
     if (scratch_.memory.size() < lines) scratch_.memory.resize(lines);
-    if (std::ssize(scratch_.registers) < plan.register_count)
-      scratch_.registers.resize(plan.register_count);
+    if (std::ssize(scratch_.registers) < recipe.register_count)
+      scratch_.registers.resize(recipe.register_count);
 
     auto* memory = reinterpret_cast<std::byte*>(scratch_.memory.data());
     frame_.buffers = {memory, memory + starts[1], memory + starts[2]};
@@ -178,7 +178,7 @@ class Walker {
 void share_chunks(const Job& job, std::int64_t group, std::span<Scratch> scratch, int threads) {
   const int parts = static_cast<int>(scratch.size());
   Walker leader(job, scratch[0]);
-  for (const Stage& stage : job.plan.stages) {
+  for (const Stage& stage : job.recipe.stages) {
     for_each_part(threads, parts, [&](int part) {
       Walker walker(job, scratch[part]);
       walker.enter_group(group);
@@ -195,7 +195,7 @@ void share_chunks(const Job& job, std::int64_t group, std::span<Scratch> scratch
       }
     }
   }
-  leader.run(job.plan.finish);
+  leader.run(job.recipe.finish);
 }
 
 }  // namespace
@@ -220,9 +220,9 @@ Tiling::Tiling(const Layout& layout, std::int64_t lanes, bool has_rows) {
   chunks = piece_count(layout.along, length);
 }
 
-void sweep(const Plan& plan, const Layout& layout, const Tiling& tiling, const Cursors& starts,
+void sweep(const Recipe& recipe, const Layout& layout, const Tiling& tiling, const Cursors& starts,
            std::span<Scratch> scratch, int threads) {
-  const Job job{plan, layout, tiling, starts};
+  const Job job{recipe, layout, tiling, starts};
   const int parts = static_cast<int>(scratch.size());
   const bool shares_evenly = tiling.groups % parts == 0 || tiling.groups >= 4 * std::int64_t{parts};
   if (!shares_evenly && tiling.chunks >= parts) {

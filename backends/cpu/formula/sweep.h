@@ -19,9 +19,9 @@ struct Tiling {
   std::int64_t chunks;
 };
 
-/// Runs a plan over all tiles, with one part of the work for each scratch. `starts` has each
+/// Runs a recipe over all tiles, with one part of the work for each scratch. `starts` has each
 /// operand's first element. Failures are left in the frames.
-void sweep(const Plan& plan, const Layout& layout, const Tiling& tiling, const Cursors& starts,
+void sweep(const Recipe& recipe, const Layout& layout, const Tiling& tiling, const Cursors& starts,
            std::span<Scratch> scratch, int threads);
 
 }  // namespace spool::detail::cpu

@@ -36,7 +36,7 @@ struct Cursor {
 };
 
 /// Where a value is: in a buffer, or in an operand's own memory. Either can be read in whole
-/// vectors. Reals are f32 or f64 throughout a plan, booleans are reals 0 and 1, integers are i64.
+/// vectors. Reals are f32 or f64 throughout a recipe, booleans are reals 0 and 1, integers are i64.
 struct Register {
   const void* data;
   std::int64_t advance;  // 0 if one vector stands for a whole line, else 1
@@ -71,7 +71,7 @@ struct Failure {
   Scalar shown{};
 };
 
-/// One thread's state while it runs a plan.
+/// One thread's state while it runs a recipe.
 struct Frame {
   std::array<Extent, 3> extent;  // by level
   std::array<std::byte*, 3> buffers;
@@ -99,7 +99,7 @@ struct Stage {
   std::vector<Reduction> reductions;
 };
 
-struct Plan : CompiledKernel {
+struct Recipe : CompiledKernel {
   std::vector<Step> setup;
   std::vector<Stage> stages;
   std::vector<Step> finish;       // for each group

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "spool/core/replay/plan.h"
+
+namespace spool::detail::cpu {
+
+/// Formulas in f32 as machine code, with each call's sizes, strides and numbers built in. It needs
+/// x86-64 with AVX2; whatever it declines is left to the interpreter.
+class MachineCode {
+ public:
+  /// Takes an address for each input and output. False if a `require` is not met.
+  using Kernel = bool (*)(void* const* operands, void* scratch, const void* constants);
+
+  /// Compiles what it can of these calls.
+  explicit MachineCode(std::span<const Call* const> calls);
+  ~MachineCode();
+  MachineCode(const MachineCode&) = delete;
+  MachineCode& operator=(const MachineCode&) = delete;
+
+  /// For each call, or null.
+  std::vector<Kernel> kernels;
+  const void* constants = nullptr;
+  std::int64_t scratch_bytes = 0;  // aligned to 32
+
+ private:
+  struct Memory;
+  std::unique_ptr<Memory> memory_;
+};
+
+}  // namespace spool::detail::cpu

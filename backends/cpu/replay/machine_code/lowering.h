@@ -1,0 +1,68 @@
+#pragma once
+
+#include "spool/backends/cpu/replay/machine_code/analysis.h"
+#include "spool/backends/cpu/replay/machine_code/vector_code.h"
+
+namespace spool::detail::cpu {
+
+/// The most vectors that are worked on side by side.
+inline constexpr int most_strands = 4;
+
+/// One of those vectors.
+struct Strand {
+  int number = 0;
+  std::int64_t start = 0;  // along the axis of the lanes, from where the cursors point
+  int count = vector_lanes;
+};
+
+/// The vector operations for each part of a kernel. Values pass from one part to another in slots,
+/// and a stage's reductions in accumulators, one for each strand.
+class Lowering {
+ public:
+  Lowering(const Call& call, const Loops& loops, const Analysis& analysis, Constants& constants);
+
+  VectorOps setup();
+  /// What a row needs before `stage`, or after the last. Where rows are lanes there is one for each
+  /// strand; else one for all, of which `strands` had accumulators in the stage before.
+  VectorOps before_stage(int stage, const Strand& strand, int strands);
+  VectorOps clear_accumulators(int stage, int strands);
+  VectorOps elements(int stage, const Strand& strand);
+
+  int slot_count() const { return slot_count_; }
+  /// After the operands come `index_in_row`, and the values that a stage keeps.
+  int index_cursor() const { return static_cast<int>(call_.inputs.size() + call_.outputs.size()); }
+  int kept_cursor() const { return index_cursor() + 1; }
+  /// What one kept value takes for a row.
+  std::int64_t kept_bytes() const;
+
+ private:
+  void begin(Level level, int stage, const Strand& strand);
+  void compute_shared_and_checks();
+  void store_outputs();
+  Vector value_of(int value);
+  Vector compute(int value);
+  Vector compute_sum(int value);
+  Vector convert(int value, ir::Kind kind);
+  Vector extreme(bool is_maximum, Vector a, Vector b, Vector target = {});
+  Vector combine(int reduction, Vector a, Vector b, Vector target = {});
+  void accumulate(int reduction, Vector accumulator);
+  Vector identity_of(int reduction);
+  Elements elements_of(int cursor) const;
+  Vector slot_of(int value) const;
+  Vector accumulator(int stage, std::size_t reduction, int strand) const;
+
+  const Call& call_;
+  const Loops& loops_;
+  const Analysis& analysis_;
+  VectorWriter w_;
+  std::vector<int> slots_;  // the first of each value's
+  int slot_count_ = 0;
+
+  // Of the part being written.
+  Level level_ = uniform;
+  int stage_ = 0;
+  Strand strand_;
+  std::vector<Vector> known_;
+};
+
+}  // namespace spool::detail::cpu

@@ -1,0 +1,123 @@
+#pragma once
+
+// Straight-line code on vectors of eight f32, in which each operation makes a new value.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "spool/core/tensor/dtype.h"
+
+namespace spool::detail::cpu {
+
+inline constexpr int vector_lanes = 8;
+inline constexpr int vector_bytes = 32;
+
+struct Vector {
+  enum class Home : std::uint8_t { none, computed, constant, slot, accumulator };
+
+  Home home = Home::none;
+  int number = 0;  // among those with that home
+
+  bool operator==(const Vector&) const = default;
+  explicit operator bool() const { return home != Home::none; }
+};
+
+/// Up to a vector's worth of elements, from where a cursor points.
+struct Elements {
+  int cursor = 0;
+  std::int64_t offset = 0;  // in bytes
+  std::int64_t stride = 0;
+  int count = vector_lanes;
+  DType dtype = DType::f32;
+};
+
+/// A mask has all bits set in the lanes where it is true.
+// clang-format off
+enum class Code : std::uint8_t {
+  move, add, sub, mul, div, sqrt, floor,
+  larger, smaller,                        // these give b if either is NaN
+  mul_add, neg_mul_add,                   // a b + c, and c - a b
+  less, less_equal, equal, not_equal, unordered,
+  select,                                 // a ? b : c
+  bit_and, bit_or, bit_xor,
+  sub_words, words_to_real,               // on the lanes as 32-bit integers
+  shift_left, shift_right,                // by `amount`; the sign is kept
+  swap_lanes,                             // that lie `amount` apart
+  load,                                   // any dtype as reals
+  position,                               // the cursor's own value, in every lane
+  store,                                  // reals as f32, or a mask as booleans
+  fail_if,                                // any lane of a mask is true
+};
+// clang-format on
+
+struct VectorOp {
+  Code code{};
+  std::array<Vector, 3> arguments{};
+  Vector result{};
+  int amount = 0;
+  Elements elements{};
+};
+
+using VectorOps = std::vector<VectorOp>;
+
+/// The vectors that kernels read from memory, each held once.
+class Constants {
+ public:
+  using Words = std::array<std::uint32_t, vector_lanes>;
+
+  Vector of(const Words& words);
+  const void* data() const { return vectors_.data(); }
+
+ private:
+  struct alignas(vector_bytes) Aligned {
+    Words words;
+  };
+
+  std::vector<Aligned> vectors_;
+  std::map<Words, int> numbers_;
+};
+
+class VectorWriter {
+ public:
+  explicit VectorWriter(Constants& constants) : constants_(constants) {}
+
+  Vector emit(Code code, Vector a, Vector b = {}, Vector c = {});
+  Vector emit(Code code, Vector a, int amount);
+  Vector emit(Code code, const Elements& elements, Vector a = {});
+  /// Sets a slot or an accumulator.
+  void emit_to(Vector target, Code code, Vector a, Vector b = {}, Vector c = {});
+
+  Vector real(double value);
+  Vector word(std::uint32_t bits);
+  /// A mask.
+  Vector first_lanes(int count);
+  /// 0, `step`, 2 `step`, ...
+  Vector ramp(std::int64_t step);
+
+  /// The operations since the last call.
+  VectorOps take() { return std::exchange(ops_, {}); }
+
+ private:
+  Vector append(VectorOp op);
+
+  Constants& constants_;
+  VectorOps ops_;
+  int values_ = 0;
+};
+
+/// One operation from each in turn, so that the processor always has independent work.
+VectorOps interleave(const std::vector<VectorOps>& strands);
+/// How many computed values are needed at once.
+int register_pressure(const VectorOps& ops);
+
+// Accurate to a few units in the last place, with IEEE's special values.
+Vector emit_exp(VectorWriter& w, Vector x);
+Vector emit_expm1(VectorWriter& w, Vector x);
+Vector emit_log(VectorWriter& w, Vector x);
+Vector emit_log1p(VectorWriter& w, Vector x);
+Vector emit_tanh(VectorWriter& w, Vector x);
+
+}  // namespace spool::detail::cpu

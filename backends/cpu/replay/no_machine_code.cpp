@@ -1,0 +1,12 @@
+// Takes the place of machine_code/ in a build without Xbyak.
+
+#include "spool/backends/cpu/replay/machine_code.h"
+
+namespace spool::detail::cpu {
+
+struct MachineCode::Memory {};
+
+MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {}
+MachineCode::~MachineCode() = default;
+
+}  // namespace spool::detail::cpu

@@ -1,0 +1,184 @@
+// Seeded random training programs, eager against replayed, and what each pass does to a plan.
+
+#include <algorithm>
+#include <random>
+
+#include "checks.h"
+
+namespace {
+
+/// A recurrent model whose cell is a random list of operations on values of [batch, width].
+class RandomProgram {
+ public:
+  explicit RandomProgram(unsigned number, std::int64_t width)
+      : choices_(number),
+        linear_(width, width),
+        norm_(width),
+        gain_(normal({width})),
+        trace_(zeros({width})) {}
+
+  void visit(Visitor& v) {
+    v("linear", linear_);
+    v("norm", norm_);
+    v("gain", gain_);
+    v("trace", trace_);
+  }
+
+  Tensor loss(const Tensor& x) const {
+    Tensor state = zeros(x.shape().without(0));
+    Tensor total = zeros({});
+    for (std::int64_t t = 0; t < x.size(0); ++t) {
+      std::mt19937 choices = choices_;
+      std::vector<Tensor> values = {select(x, 0, t), state, tanh(linear_(state + select(x, 0, t)))};
+      for (unsigned n = 2 + choices() % 8; n > 0; --n) {
+        const Tensor a = values[values.size() - 1 - choices() % 2];
+        const Tensor b = values[choices() % values.size()];
+        values.push_back(operation(choices(), a, b));
+      }
+      state = tanh(values.back() + values[2]);
+      if (choices() % 2 == 0) total = total + mean(state);
+    }
+    return total + mean(state * state);
+  }
+
+ private:
+  Tensor operation(unsigned choice, const Tensor& a, const Tensor& b) const {
+    const std::int64_t width = a.size(1);
+    switch (choice % 22) {
+      case 0: return a + b;
+      case 1: return sigmoid(a * b) * gain_;
+      case 2: return tanh(linear_(a));
+      case 3: return softmax(a - b);
+      case 4: return softmax(a, {.axis = 0}) + mean(b, {.axis = 0});
+      case 5: return reshape(transpose(a), a.shape());
+      case 6:
+        return concat({slice(b, {.axis = 1, .start = 3}), slice(a, {.axis = 1, .end = 3})}, 1);
+      case 7: return a * broadcast_to(select(b, 0, 1), a.shape());
+      case 8: return dropout(a + b, {.p = 0.3});
+      case 9: return norm_(a + b);
+      case 10: return lstm_cell(concat({a, b, b, a}, 1), b).hidden;
+      case 11: return circular_shift(a, softmax(slice(b, {.axis = 1, .end = 3})));
+      case 12: return sum_to_one_norm(exp(tanh(a))) * width;
+      case 13: return cast(sin(cast(a, DType::f64)), DType::f32);
+      case 14: return lerp(a, b, uniform({a.size(0), 1}));
+      case 15: return sum(stack({a, -b, b * b}), {.axis = 0}) / 2;
+      case 16: return reshape(softmax(reshape(a + b, {-1, 2})), a.shape());
+      case 17:
+        return recompute([&](const Tensor& y) { return dropout(linear_(y), {.p = 0.2}); }, a);
+      case 18: return a * unsqueeze(cosine_similarity(a + 2, b + 3, {.axis = 1}), 1);
+      case 19: return a + shifted_in_place(b);
+      case 20: trace_.assign(trace_ / 2 + mean(detach(a), {.axis = 0})); return b + trace_;
+      default: return tanh(matmul(a, linear_.weight)) + gain_ * 0.5;
+    }
+  }
+
+  /// Writes to a tensor through views that overlap.
+  static Tensor shifted_in_place(const Tensor& x) {
+    const Tensor y = detach(x) * 0.5;
+    const Tensor before = tanh(y);
+    slice(y, {.start = 1}).assign(slice(y, {.end = -1}));
+    select(y, 1, 0).assign(select(y, 1, 2) + 1);
+    return y - before;
+  }
+
+  std::mt19937 choices_;
+  Linear linear_;
+  BatchNorm norm_;
+  Parameter gain_;
+  Tensor trace_;
+};
+
+struct Outcome {
+  std::vector<Numbers> values;
+  std::string plan;
+};
+
+Outcome train_random_program(unsigned number, ReplayMode mode) {
+  constexpr std::array<std::array<std::int64_t, 2>, 5> sizes = {
+      {{5, 6}, {64, 64}, {9, 190}, {257, 20}, {36, 96}}};
+  const auto [batch, width] = sizes[number % sizes.size()];
+  Runtime runtime(
+      {.device = tested_device(), .seed = number, .threads = 1 + static_cast<int>(number % 3)});
+  const RuntimeScope scope(runtime);
+  RandomProgram program(number, width);
+  Sgd sgd(program, {.lr = 0.05, .momentum = 0.5});
+  auto step = replay(
+      [&](const Tensor& x) {
+        Tape tape;
+        Tensor loss = program.loss(x);
+        tape.backward(loss);
+        clip_grad_norm(program, 1);
+        sgd.step();
+        return loss;
+      },
+      {.mode = mode});
+
+  Outcome outcome;
+  for (const std::int64_t length : {9, 2, 9})
+    outcome.values.push_back(numbers(step(normal({length, batch, width})) + 1));
+  for (const auto& [name, tensor] : state_of(program))
+    outcome.values.push_back(numbers(tensor + 1));
+  for (const auto& [name, tensor] : state_of(sgd)) outcome.values.push_back(numbers(tensor + 0.01));
+  outcome.values.push_back(numbers(uniform({3})));
+  outcome.plan = step.last_plan();
+  return outcome;
+}
+
+/// Returns whether the plan had lanes.
+bool check_random_program(unsigned number) {
+  CAPTURE(number);
+  const Outcome eager = train_random_program(number, ReplayMode::off);
+  const Outcome replayed = train_random_program(number, ReplayMode::on);
+  for (std::size_t n = 0; n < eager.values.size(); ++n)
+    CHECK_EQ(difference(replayed.values[n], eager.values[n], 2e-4), "");
+  CHECK_EQ(replayed.values.back(), eager.values.back());
+  if (number % 4 == 0)
+    CHECK(train_random_program(number, ReplayMode::on).values == replayed.values);
+  return replayed.plan.find("lane 1") != std::string::npos;
+}
+
+std::int64_t lines_with(const std::string& text, const std::string& words) {
+  std::int64_t count = 0;
+  for (std::size_t at = text.find(words); at != std::string::npos; at = text.find(words, at + 1))
+    ++count;
+  return count;
+}
+
+}  // namespace
+
+TEST_CASE("a small random program trains alike replayed") { check_random_program(0); }
+
+TEST_CASE("random programs train alike replayed, on any number of threads" * heavy) {
+  int with_lanes = 0;
+  for (unsigned number = 1; number < 90; ++number)
+    with_lanes += check_random_program(number) ? 1 : 0;
+  if (tested_device().is_host()) CHECK_GT(with_lanes, 30);
+}
+
+TEST_CASE("a plan drops dead calls and fuses the rest, and prints a line for each") {
+  auto step = replay([](const Tensor& x) {
+    static_cast<void>(matmul(x, x));
+    return softmax(tanh(x * 2 + 1));
+  });
+  step(ones({3, 3}));
+  CHECK_EQ(step.statistics().planned_calls, 1);
+  CHECK_EQ(lines_with(step.last_plan(), "\n"), 2);
+  CHECK_EQ(lines_with(step.last_plan(), "over [3, 3] along 1 (given1:f32[3, 3]"), 1);
+}
+
+TEST_CASE("a plan gathers a recurrent weight's gradient, in little more memory than eager mode") {
+  Runtime runtime({.device = tested_device(), .threads = 1});
+  const RuntimeScope scope(runtime);
+  const Linear cell(32, 32);
+  auto step = replay([&](const Tensor& x) {
+    Tape tape;
+    Tensor state = x;
+    for (int t = 0; t < 200; ++t) state = tanh(cell(state));
+    tape.backward(sum(state));
+  });
+  step(ones({8, 32}));
+  const std::int64_t products = lines_with(step.last_plan(), "matmul");
+  CHECK_GE(products, 399);
+  CHECK_LT(products, 425);
+  CHECK_LE(step.statistics().planned_bytes, step.statistics().live_bytes * 6 / 5);
+}
