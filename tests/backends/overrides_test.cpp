@@ -204,7 +204,7 @@ TEST_CASE("attention agrees with its default form" * heavy) {
 }
 
 TEST_CASE("attention without keys or features, and with dropout") {
-  const Tensor value = from_values({1.0, 2.0, 6.0});
+  const Tensor value = tensor_of({1, 2, 6});
   const Tensor column = unsqueeze(value, 1);
   CHECK_VALUES(attention(ones({2, 3}), ones({0, 3}), ones({0, 1})), {0, 0});
   CHECK_EQ(gradient_of([](const Tensor& q) { return attention(q, ones({0, 1}), ones({0, 1})); },
