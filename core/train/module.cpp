@@ -96,7 +96,8 @@ void Parameters::unfreeze() const {
 void Parameters::keep_distinct(std::vector<NamedParameter> parameters) {
   std::unordered_set<const void*> seen;
   for (NamedParameter& named : parameters) {
-    if (seen.insert(named.parameter.address()).second) parameters_.push_back(std::move(named));
+    if (seen.insert(detail::fields(named.parameter).storage.get()).second)
+      parameters_.push_back(std::move(named));
   }
 }
 

@@ -26,6 +26,9 @@ Optimizer::Optimizer(Parameters parameters, double lr)
 
 void Optimizer::set_lr(double lr) {
   if (!std::isfinite(lr) || lr < 0) fail("lr must be a number of at least 0, not {}", lr);
+  // An optimizer that the body itself makes starts anew in every run, so its rate may be fixed.
+  if (detail::thread_state.recorder != nullptr && detail::fields(exact_lr_).storage->name == 0)
+    fail("a plan would repeat this learning rate for ever; call set_lr outside the body");
   copy(Runtime::on(exact_lr_.device()).backend(), lr, exact_lr_);
 }
 
@@ -34,14 +37,15 @@ void Optimizer::set_group(const Parameters& group, const GroupOptions& options) 
     if (!std::isfinite(value) || value < 0)
       fail("lr_scale and weight_decay must be numbers of at least 0, not {}", value);
   }
+  const auto identity = [](const Tensor& x) { return detail::fields(x).storage.get(); };
   std::unordered_map<const void*, std::size_t> places;
   for (const auto& [name, parameter] : parameters_)
-    places.emplace(parameter.address(), places.size());
+    places.emplace(identity(parameter), places.size());
   for (const auto& [name, parameter] : group) {
-    if (!places.contains(parameter.address()))
+    if (!places.contains(identity(parameter)))
       fail("set_group: '{}' is not one of the optimizer's parameters", name);
   }
-  for (const auto& [name, parameter] : group) groups_[places.at(parameter.address())] = options;
+  for (const auto& [name, parameter] : group) groups_[places.at(identity(parameter))] = options;
   detail::settings_changed();
 }
 

@@ -110,3 +110,20 @@ TEST_CASE("batches without a shuffle, and bad ones") {
   CHECK_REFUSED("equally many rows", Batches({arange(5), arange(4)}));
   CHECK_REFUSED("at least 1", Batches({arange(5)}, {.size = 0}));
 }
+
+TEST_CASE("a replayed body may make an optimizer of its own, but not steer or save one") {
+  const Parameter w(ones({1}));
+  Sgd outside({w});
+  CHECK_REFUSED("call set_lr outside", replay([&] { outside.set_lr(0.5); })());
+  CHECK_REFUSED("save outside", replay([&] { save("never-written", outside); })());
+  auto adapted = replay([&] {
+    const Parameter own(w.clone());
+    Sgd inside({own}, {.lr = 0.25});
+    inside.set_group({own}, {.lr_scale = 2});
+    Tape tape;
+    tape.backward(sum(own * 3));
+    inside.step();
+    return detach(own);
+  });
+  for (int n = 0; n < 3; ++n) CHECK_VALUES(adapted(), {-0.5});
+}
