@@ -26,7 +26,5 @@ add_program(spool tool)
 add_program(spool-ntm ntm)
 add_program(spool-sketch sketch)
 add_program(spool-bench bench)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-target_link_libraries(spool-bench_program PRIVATE OpenMP::OpenMP_CXX)
 
 add_subdirectory(examples)

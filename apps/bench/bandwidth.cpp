@@ -4,6 +4,7 @@
 #include <spool/spool.h>
 
 #include <cstring>
+#include <thread>
 
 #include "bench/bench.h"
 #include "bench/timing.h"
@@ -28,13 +29,16 @@ void plain_copy(const Tensor& source, const Tensor& target) {
   if (!source.device().is_host()) return target.assign(source);
   const int threads = Runtime::current().threads();
   const std::int64_t bytes = source.count() * size_of(source.dtype());
-#pragma omp parallel for num_threads(threads)
-  for (int part = 0; part < threads; ++part) {
+  const auto copy_part = [&](int part) {
     const std::int64_t start = bytes * part / threads;
     std::memcpy(static_cast<char*>(target.address()) + start,
                 static_cast<const char*>(source.address()) + start,
                 bytes * (part + 1) / threads - start);
-  }
+  };
+  std::vector<std::jthread> others;
+  others.reserve(threads);
+  for (int part = 1; part < threads; ++part) others.emplace_back(copy_part, part);
+  copy_part(0);
 }
 
 void measure(const Case& test, Tensor x, Tensor other, double seconds) {

@@ -44,10 +44,9 @@ class Bench(ProgramTest):
         return [json.loads(line) for line in self.output("--seconds", 0, *arguments).splitlines()]
 
     def test_every_workload_runs_in_both_modes(self):
-        names = self.output("--list").split()
-        self.assertEqual(names[:7], list(CLASSES)[:7])
+        self.assertEqual(self.output("--list").split(), list(CLASSES))
         lines = self.lines()
-        for eager, replayed, name in zip(lines[::2], lines[1::2], names, strict=True):
+        for eager, replayed, name in zip(lines[::2], lines[1::2], CLASSES, strict=True):
             self.assertEqual((eager["peer"], eager["workload"]), ("spool", name))
             self.assertEqual((replayed["peer"], replayed["workload"]), ("spool-replay", name))
             self.assertAlmostEqual(replayed["first_loss"] / eager["first_loss"], 1, places=5)
