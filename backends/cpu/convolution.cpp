@@ -5,6 +5,7 @@
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/room.h"
 #include "spool/backends/cpu/sliding.h"
+#include "spool/backends/cpu/winograd.h"
 #include "spool/core/tensor/view.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -26,31 +27,57 @@ HWY_INLINE Range taps_within(std::int64_t start, std::int64_t size, std::int64_t
   return {before(0), before(size)};
 }
 
-/// Calls `visit(place, tap, pixel, count)` for the taps of `places` that fall on `lines`, which are
-/// rows of pixels counted through the batch: `count` taps fall on as many neighbouring pixels. It
-/// is 1 unless `joins`. Before that, `clipped(place)` is called if some taps fall on the padding.
+/// Neighbouring places of one row, and neighbouring taps that fall on the image for all of them.
+struct Run {
+  Range places;
+  std::int64_t tap;  // the first
+  std::int64_t taps;
+  std::int64_t pixel;  // under the first tap of the first place
+
+  /// Those taps' pixels of `x`, as a row for each place.
+  Matrix<float> pixels_in(const Matrix<float>& x, const Sliding& s) const {
+    return {x.at(pixel, 0), places.size(), taps * x.columns, s.window.stride.width * x.row_stride,
+            1};
+  }
+  /// The same numbers in a matrix of windows, whose first is that of place `first`.
+  Matrix<float> terms_in(const Matrix<float>& windows, std::int64_t first, const Sliding& s) const {
+    return windows.part({places.begin - first, places.end - first},
+                        {tap * s.channels, (tap + taps) * s.channels});
+  }
+};
+
+/// Calls `visit(run)` for the taps of `places` that fall on `lines`, which are rows of pixels
+/// counted through the batch. Before that, it calls `clipped(places)` if some of their taps fall on
+/// padding.
 template <class Clipped, class Visit>
-HWY_INLINE void for_each_tap(const Sliding& s, Range places, Range lines, bool joins,
-                             const Clipped& clipped, const Visit& visit) {
+HWY_INLINE void for_each_run(const Sliding& s, Range places, Range lines, const Clipped& clipped,
+                             const Visit& visit) {
   const auto [kernel, stride, padding, dilation] = s.window;
   const Size2d size = s.size;
   const std::int64_t width = s.result_size.width;
+  // How many places of a row end within the image.
+  const std::int64_t inside =
+      Window{kernel, stride, 0, dilation}.places(1, size.width + padding.width);
   for (std::int64_t row = places.begin / width; row * width < places.end; ++row) {
     const std::int64_t top = row % s.result_size.height * stride.height - padding.height;
     const std::int64_t top_line = row / s.result_size.height * size.height + top;
     const Range down = taps_within(top, size.height, kernel.height, dilation.height);
     const std::int64_t end = std::min(places.end, (row + 1) * width);
-    for (std::int64_t place = std::max(places.begin, row * width); place < end; ++place) {
+    for (std::int64_t place = std::max(places.begin, row * width); place < end;) {
       const std::int64_t left = (place - row * width) * stride.width - padding.width;
       const Range across = taps_within(left, size.width, kernel.width, dilation.width);
-      if (down.size() < kernel.height || across.size() < kernel.width) clipped(place);
-      const std::int64_t count = joins && dilation.width == 1 ? across.size() : 1;
+      const Range alike = {
+          place, across.size() < kernel.width ? place + 1 : std::min(end, row * width + inside)};
+      if (down.size() < kernel.height || across.size() < kernel.width) clipped(alike);
+      const std::int64_t taps = s.groups == 1 && dilation.width == 1 ? across.size() : 1;
       for (std::int64_t i = down.begin; i < down.end; ++i) {
         const std::int64_t line = top_line + i * dilation.height;
         if (line < lines.begin || line >= lines.end) continue;
-        for (std::int64_t j = across.begin; j < across.end; j += count)
-          visit(place, i * kernel.width + j, line * size.width + left + j * dilation.width, count);
+        for (std::int64_t j = across.begin; j < across.end; j += taps)
+          visit(Run{alike, i * kernel.width + j, taps,
+                    line * size.width + left + j * dilation.width});
       }
+      place = alike.end;
     }
   }
 }
@@ -67,12 +94,13 @@ Matrix<const float> windows_of(const Sliding& s, Range places, std::int64_t grou
   const Matrix<float> x = s.x.columns_of(s.channels_of(group));
   if (s.is_pointwise()) return x.rows_of(places);
   const Matrix<float> windows = room_for_windows(s, places);
-  for_each_tap(
-      s, places, all_lines, s.groups == 1,
-      [&](std::int64_t place) { std::fill_n(windows.at(place - places.begin, 0), s.terms, 0.0F); },
-      [&](std::int64_t place, std::int64_t tap, std::int64_t pixel, std::int64_t count) HWY_ATTR {
-        copy_row(x.at(pixel, 0), count * x.columns,
-                 windows.at(place - places.begin, tap * x.columns));
+  for_each_run(
+      s, places, all_lines,
+      [&](Range clipped) {
+        std::fill_n(windows.at(clipped.begin - places.begin, 0), clipped.size() * s.terms, 0.0F);
+      },
+      [&](const Run& run) HWY_ATTR {
+        put_rows<float>(run.pixels_in(x, s), run.terms_in(windows, places.begin, s), false);
       });
   return windows;
 }
@@ -82,15 +110,19 @@ Matrix<const float> windows_of(const Sliding& s, Range places, std::int64_t grou
 template <class Rows>
 HWY_INLINE void multiply_taps(const Sliding& s, Range places, Range lines, const Rows& rows) {
   const std::int64_t count = s.groups;
-  for_each_tap(
-      s, places, lines, false, [](std::int64_t) {},
-      [&](std::int64_t place, std::int64_t tap, std::int64_t pixel, std::int64_t) HWY_ATTR {
-        const std::array<float*, 3> row = rows(place, tap, pixel);
-        for_lanes<float>(count, [&](auto d, std::int64_t c) HWY_ATTR {
-          hn::StoreU(hn::MulAdd(hn::LoadU(d, row[0] + c), hn::LoadU(d, row[1] + c),
-                                hn::LoadU(d, row[2] + c)),
-                     d, row[2] + c);
-        });
+  const std::int64_t step = s.window.stride.width;
+  for_each_run(
+      s, places, lines, [](Range) {},
+      [&](const Run run) HWY_ATTR {
+        for (std::int64_t n = 0; n < run.places.size(); ++n) {
+          const std::array<float*, 3> row =
+              rows(run.places.begin + n, run.tap, run.pixel + n * step);
+          for_lanes<float>(count, [=](auto d, std::int64_t c) HWY_ATTR {
+            hn::StoreU(hn::MulAdd(hn::LoadU(d, row[0] + c), hn::LoadU(d, row[1] + c),
+                                  hn::LoadU(d, row[2] + c)),
+                       d, row[2] + c);
+          });
+        }
       });
 }
 
@@ -123,8 +155,9 @@ void convolve_places(const Sliding& s, const Matrix<float>& weight, const float*
   });
 }
 
-void add_weight_grad(const Sliding& s, const Matrix<float>& dweight, Range share) {
+void fill_weight_grad(const Sliding& s, const Matrix<float>& dweight, Range share) {
   if (s.is_depthwise()) {
+    std::fill_n(dweight.data, dweight.rows * dweight.columns, 0.0F);
     return multiply_taps(
         s, share, all_lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
           return std::array{s.x.at(pixel, 0), s.y.at(place, 0), dweight.at(tap, 0)};
@@ -134,7 +167,7 @@ void add_weight_grad(const Sliding& s, const Matrix<float>& dweight, Range share
     for (std::int64_t group = 0; group < s.groups; ++group) {
       multiply_alone({windows_of(s, places, group).transposed(),
                       s.y.part(places, s.outputs_of(group)),
-                      dweight.columns_of(s.outputs_of(group)), true});
+                      dweight.columns_of(s.outputs_of(group)), places.begin > share.begin});
     }
   });
 }
@@ -180,13 +213,11 @@ void fill_input_grad(const Sliding& s, const Matrix<float>& weight, Range lines,
                       weight.columns_of(s.outputs_of(group)).transposed(), windows,
                       s.is_pointwise()});
       if (s.is_pointwise()) continue;
-      for_each_tap(
-          s, places, lines, s.groups == 1, [](std::int64_t) {},
-          [&](std::int64_t place, std::int64_t tap, std::int64_t pixel, std::int64_t count)
-              HWY_ATTR {
-                add_row(windows.at(place - places.begin, tap * dx.columns), count * dx.columns,
-                        dx.at(pixel, 0));
-              });
+      for_each_run(
+          s, places, lines, [](Range) {},
+          [&](const Run& run) HWY_ATTR {
+            put_rows<float>(run.terms_in(windows, places.begin, s), run.pixels_in(dx, s), true);
+          });
     }
   });
   zero_up_to(lines.end);
@@ -200,7 +231,7 @@ namespace spool::detail::cpu {
 namespace {
 
 HWY_EXPORT(convolve_places);
-HWY_EXPORT(add_weight_grad);
+HWY_EXPORT(fill_weight_grad);
 HWY_EXPORT(fill_input_grad);
 
 bool has_own_kernel(const Tensor& a, const Tensor& b, const Tensor& c) {
@@ -211,11 +242,44 @@ Tensor staged_image(Backend& backend, const Tensor& x) {
   return staged_input(backend, x, channels_last(x.shape()), DType::f32);
 }
 
-Strides outputs_last(const Shape& weight) { return dense_strides(weight, {1, 2, 4, 3}); }
+/// How a pass lays out the weights: as [terms, all outputs] by rows, or by columns.
+struct WeightLayout {
+  enum class Use : std::uint8_t { as_they_are, transposed };
 
-/// For a weight that lies as `outputs_last` says.
-Matrix<float> by_terms(const Sliding& s, float* weight) {
-  return {weight, s.terms, s.y.columns, s.y.columns, 1};
+  /// Small weights lie as products want them. Large ones are packed there anyway, and by columns
+  /// they are nearer to how they came.
+  WeightLayout(const Sliding& s, const Shape& weight, Use use)
+      : is_by_rows(s.is_depthwise() || (use == Use::as_they_are && !s.has_large_weights())),
+        strides(is_by_rows ? dense_strides(weight, {1, 2, 4, 3}) : channels_last(weight)),
+        terms(s.terms),
+        outputs(weight[0]) {}
+
+  Matrix<float> matrix(float* data) const {
+    return {data, terms, outputs, is_by_rows ? outputs : 1, is_by_rows ? 1 : terms};
+  }
+
+  bool is_by_rows;
+  Strides strides;
+  std::int64_t terms;
+  std::int64_t outputs;
+};
+
+/// Large weights for few places are shared out by outputs, so that a thread touches only its own.
+bool shares_outputs(int threads, const Sliding& s) {
+  return s.groups == 1 && s.has_large_weights() && s.y.rows < threads * s.block() &&
+         s.outputs >= 64 * std::int64_t{threads};
+}
+
+/// Calls `body(part, outputs)` with the convolution that gives each thread's outputs.
+template <class Body>
+void for_each_share_of_outputs(int threads, const Sliding& s, const Body& body) {
+  for_each_part(threads, threads, [&](int n) {
+    const Range outputs = aligned_share(s.outputs, 16, n, threads);
+    Sliding part = s;
+    part.y = s.y.columns_of(outputs);
+    part.outputs = outputs.size();
+    body(part, outputs);
+  });
 }
 
 /// How threads share `items`, which are places or rows of pixels. Every share packs the weights, so
@@ -243,17 +307,25 @@ void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& b
                           const Convolution& convolution, const Tensor& y) {
   if (!has_own_kernel(x, weight, y)) return Backend::convolve(x, weight, bias, convolution, y);
   const Tensor image = staged_image(*this, x);
-  const Tensor factors = staged_input(*this, weight, outputs_last(weight.shape()), DType::f32);
-  const Tensor offsets = bias.defined() ? packed(*this, bias, DType::f32) : bias;
+  const Tensor staged_bias = bias.defined() ? packed(*this, bias, DType::f32) : bias;
+  const float* offsets = bias.defined() ? data_of<const float>(staged_bias) : nullptr;
   const auto kernel = HWY_DYNAMIC_DISPATCH(convolve_places);
   with_overwritten_output(
       *this, y, channels_last(y.shape()), DType::f32, [&](const Tensor& result) {
         const Sliding s(convolution, image, result);
+        if (winograd::suits(s)) return winograd::convolve(*this, s, weight, offsets);
+        const WeightLayout layout(s, weight.shape(), WeightLayout::Use::as_they_are);
+        const Tensor staged = staged_input(*this, weight, layout.strides, DType::f32);
+        const Matrix<float> factors = layout.matrix(data_of<float>(staged));
+        if (shares_outputs(threads(), s)) {
+          return for_each_share_of_outputs(threads(), s, [&](const Sliding& part, Range outputs) {
+            kernel(part, factors.columns_of(outputs),
+                   offsets != nullptr ? offsets + outputs.begin : nullptr, {0, s.y.rows});
+          });
+        }
         const Shares shares(threads(), s, s.y.rows);
-        for_each_piece(shares.parts, shares.pieces, [&](int n) {
-          kernel(s, by_terms(s, data_of<float>(factors)),
-                 bias.defined() ? data_of<const float>(offsets) : nullptr, shares[n]);
-        });
+        for_each_piece(shares.parts, shares.pieces,
+                       [&](int n) { kernel(s, factors, offsets, shares[n]); });
       });
 }
 
@@ -262,21 +334,22 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
   if (!has_own_kernel(dy, weight, dx.tensor()))
     return Backend::convolve_input_grad(dy, weight, convolution, dx);
   const Tensor gradient = staged_image(*this, dy);
+  const Strides strides = channels_last(dx.tensor().shape());
+  if (winograd::suits(Sliding(convolution, dx.tensor(), gradient))) {
+    return with_overwritten_output(*this, dx, strides, DType::f32, [&](const Tensor& result) {
+      winograd::input_grad(*this, Sliding(convolution, result, gradient), weight);
+    });
+  }
   const auto kernel = HWY_DYNAMIC_DISPATCH(fill_input_grad);
-  with_staged_output(
-      *this, dx, channels_last(dx.tensor().shape()), DType::f32, [&](Destination result) {
-        const Sliding s(convolution, result.tensor(), gradient);
-        const Shape& shape = weight.shape();
-        const Tensor factors =
-            staged_input(*this, weight,
-                         s.is_depthwise() ? outputs_last(shape) : channels_last(shape), DType::f32);
-        Matrix<float> matrix = by_terms(s, data_of<float>(factors));
-        if (!s.is_depthwise()) matrix = {matrix.data, matrix.rows, matrix.columns, 1, s.terms};
-        const Shares shares(threads(), s, s.x.rows / s.size.width);
-        for_each_piece(shares.parts, shares.pieces, [&](int n) {
-          kernel(s, matrix, shares[n], result.request() == Request::add);
-        });
-      });
+  with_staged_output(*this, dx, strides, DType::f32, [&](Destination result) {
+    const Sliding s(convolution, result.tensor(), gradient);
+    const WeightLayout layout(s, weight.shape(), WeightLayout::Use::transposed);
+    const Tensor staged = staged_input(*this, weight, layout.strides, DType::f32);
+    const Shares shares(threads(), s, s.x.rows / s.size.width);
+    for_each_piece(shares.parts, shares.pieces, [&](int n) {
+      kernel(s, layout.matrix(data_of<float>(staged)), shares[n], result.request() == Request::add);
+    });
+  });
 }
 
 void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
@@ -286,23 +359,31 @@ void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
   const Tensor image = staged_image(*this, x);
   const Tensor gradient = staged_image(*this, dy);
   const Sliding s(convolution, image, gradient);
+  if (winograd::suits(s)) return winograd::weight_grad(*this, s, dweight);
   const Shape& shape = dweight.tensor().shape();
+  const WeightLayout layout(s, shape, WeightLayout::Use::as_they_are);
+  const auto kernel = HWY_DYNAMIC_DISPATCH(fill_weight_grad);
+  if (shares_outputs(threads(), s)) {
+    return with_overwritten_output(
+        *this, dweight, layout.strides, DType::f32, [&](const Tensor& sums) {
+          for_each_share_of_outputs(threads(), s, [&](const Sliding& part, Range outputs) {
+            kernel(part, layout.matrix(data_of<float>(sums)).columns_of(outputs), {0, s.y.rows});
+          });
+        });
+  }
   // Each share has sums of its own, so large weights get no more shares than there are threads.
   Shares shares(threads(), s, s.y.rows);
   shares.pieces =
       static_cast<int>(std::clamp<std::int64_t>((1 << 17) / shape.count(), 1, shares.pieces));
-  const Tensor sums = empty({shares.count(), shape.count()}, DType::f32);
-  const auto sums_of = [&](int n) { return by_terms(s, data_of<float>(sums) + n * shape.count()); };
-  const auto kernel = HWY_DYNAMIC_DISPATCH(add_weight_grad);
-  for_each_piece(shares.parts, shares.pieces, [&](int n) {
-    std::fill_n(sums_of(n).data, shape.count(), 0.0F);
-    kernel(s, sums_of(n), shares[n]);
-  });
-  for_each_range(threads(), s.terms, 2 * s.y.columns * shares.count(), [&](Range terms) {
+  const Tensor sums = empty({shares.count(), 1, shape.count()}, DType::f32);
+  const auto sums_of = [&](int n) { return matrix_of<float>(sums, n); };
+  for_each_piece(shares.parts, shares.pieces,
+                 [&](int n) { kernel(s, layout.matrix(sums_of(n).data), shares[n]); });
+  for_each_range(threads(), shape.count(), 2 * std::int64_t{shares.count()}, [&](Range part) {
     for (int n = 1; n < shares.count(); ++n)
-      add_matrix(sums_of(n).rows_of(terms), sums_of(0).rows_of(terms));
+      add_matrix(sums_of(n).columns_of(part), sums_of(0).columns_of(part));
   });
-  copy(*this, view::strided(sums, shape, outputs_last(shape)), dweight);
+  copy(*this, view::strided(sums, shape, layout.strides), dweight);
 }
 
 }  // namespace spool::detail::cpu

@@ -13,48 +13,86 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
 
+/// Calls `body(n)` for n from 0 to Count - 1, unrolled, so that what n picks stays in registers.
+template <int Count, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+#pragma GCC unroll 16
+  for (int n = 0; n < Count; ++n) body(n);
+}
+
 /// The last vector overlaps the one before, which is faster for short rows than memcpy.
-template <class T>
-HWY_INLINE void copy_row(const T* source, std::int64_t count, T* target) {
-  if (count <= 0) return;
-  with_widest<T>(count, [&](auto d) HWY_ATTR {
-    const std::int64_t last = count - lanes_of(d);
-    for (std::int64_t j = 0; j < last; j += lanes_of(d))
-      hn::StoreU(hn::LoadU(d, source + j), d, target + j);
-    hn::StoreU(hn::LoadU(d, source + last), d, target + last);
-  });
+template <class D, class T>
+HWY_INLINE void copy_row(D d, const T* source, std::int64_t count, T* target) {
+  const std::int64_t last = count - lanes_of(d);
+  for (std::int64_t j = 0; j < last; j += lanes_of(d))
+    hn::StoreU(hn::LoadU(d, source + j), d, target + j);
+  hn::StoreU(hn::LoadU(d, source + last), d, target + last);
 }
 
+/// target = source, or target += source, for two matrices by rows.
 template <class T>
-HWY_INLINE void add_row(const T* source, std::int64_t count, T* target) {
-  for_lanes<T>(count, [&](auto d, std::int64_t j) HWY_ATTR {
-    hn::StoreU(hn::Add(hn::LoadU(d, target + j), hn::LoadU(d, source + j)), d, target + j);
-  });
+HWY_INLINE void put_rows(const Matrix<const T> source, const Matrix<T> target, bool adds) {
+  const T* from = source.data;
+  T* to = target.data;
+  if (adds) {
+    for (std::int64_t i = 0; i < target.rows;
+         ++i, from += source.row_stride, to += target.row_stride) {
+      for_lanes<T>(target.columns, [=](auto d, std::int64_t j) HWY_ATTR {
+        hn::StoreU(hn::Add(hn::LoadU(d, to + j), hn::LoadU(d, from + j)), d, to + j);
+      });
+    }
+  } else if (target.columns < std::int64_t{16 / sizeof(T)}) {
+    for (std::int64_t j = 0; j < target.columns; ++j) {
+      for (std::int64_t i = 0; i < target.rows; ++i)
+        to[i * target.row_stride + j] = from[i * source.row_stride + j];
+    }
+  } else {
+    with_widest<T>(target.columns, [=](auto d) HWY_ATTR {
+      for (std::int64_t i = 0; i < target.rows; ++i)
+        copy_row(d, from + i * source.row_stride, target.columns, to + i * target.row_stride);
+    });
+  }
 }
 
-/// Copies as many whole blocks of 4 by 4 as there are, from a matrix by columns to one by rows.
+#if HWY_TARGET != HWY_SCALAR
+using Quad = hn::FixedTag<float, 4>;
+
+/// Transposes 4 x 4 numbers: calls `put(n, column)` for each column of the rows `row(n)`.
+template <class Row, class Put>
+HWY_INLINE void transpose_quads(const Row& row, const Put& put) {
+  const Quad d;
+  const hn::Vec<Quad> rows[] = {row(0), row(1), row(2), row(3)};
+  const auto even_low = hn::InterleaveLower(d, rows[0], rows[2]);
+  const auto odd_low = hn::InterleaveLower(d, rows[1], rows[3]);
+  const auto even_high = hn::InterleaveUpper(d, rows[0], rows[2]);
+  const auto odd_high = hn::InterleaveUpper(d, rows[1], rows[3]);
+  put(0, hn::InterleaveLower(d, even_low, odd_low));
+  put(1, hn::InterleaveUpper(d, even_low, odd_low));
+  put(2, hn::InterleaveLower(d, even_high, odd_high));
+  put(3, hn::InterleaveUpper(d, even_high, odd_high));
+}
+#endif
+
+/// Puts as many whole blocks of 4 x 4 as there are, from a matrix by columns into one by rows.
 /// Returns whether this target has such a loop.
 template <class T>
 HWY_INLINE bool transpose_blocks([[maybe_unused]] const Matrix<const T> source,
-                                 [[maybe_unused]] const Matrix<T> target) {
+                                 [[maybe_unused]] const Matrix<T> target,
+                                 [[maybe_unused]] bool adds) {
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (sizeof(T) == 4) {
-    const hn::FixedTag<T, 4> d;
+  if constexpr (std::is_same_v<T, float>) {
+    const Quad d;
     for (std::int64_t j = 0; j + 4 <= target.columns; j += 4) {
       const T* from = source.at(0, j);
       T* to = target.at(0, j);
       for (std::int64_t i = 0; i + 4 <= target.rows;
            i += 4, from += 4, to += 4 * target.row_stride) {
-        const auto column = [&](int n)
-                                HWY_ATTR { return hn::LoadU(d, from + n * source.column_stride); };
-        const auto even_low = hn::InterleaveLower(d, column(0), column(2));
-        const auto odd_low = hn::InterleaveLower(d, column(1), column(3));
-        const auto even_high = hn::InterleaveUpper(d, column(0), column(2));
-        const auto odd_high = hn::InterleaveUpper(d, column(1), column(3));
-        hn::StoreU(hn::InterleaveLower(d, even_low, odd_low), d, to);
-        hn::StoreU(hn::InterleaveUpper(d, even_low, odd_low), d, to + target.row_stride);
-        hn::StoreU(hn::InterleaveLower(d, even_high, odd_high), d, to + 2 * target.row_stride);
-        hn::StoreU(hn::InterleaveUpper(d, even_high, odd_high), d, to + 3 * target.row_stride);
+        transpose_quads([&](int n)
+                            HWY_ATTR { return hn::LoadU(d, from + n * source.column_stride); },
+                        [&](int n, hn::Vec<Quad> row) HWY_ATTR {
+                          T* place = to + n * target.row_stride;
+                          hn::StoreU(adds ? hn::Add(hn::LoadU(d, place), row) : row, d, place);
+                        });
       }
     }
     return true;
@@ -66,15 +104,11 @@ HWY_INLINE bool transpose_blocks([[maybe_unused]] const Matrix<const T> source,
 /// target = source, or target += source, with any strides.
 template <class T>
 HWY_NOINLINE void put_matrix(const Matrix<const T> source, const Matrix<T> target, bool adds) {
-  if (source.column_stride == 1 && target.column_stride == 1) {
-    for (std::int64_t i = 0; i < target.rows; ++i) {
-      adds ? add_row(source.at(i, 0), target.columns, target.at(i, 0))
-           : copy_row(source.at(i, 0), target.columns, target.at(i, 0));
-    }
-    return;
-  }
-  const bool has_blocks = !adds && source.row_stride == 1 && target.column_stride == 1 &&
-                          transpose_blocks(source, target);
+  if (source.column_stride == 1 && target.column_stride == 1) return put_rows(source, target, adds);
+  if (source.column_stride == 1 && target.row_stride == 1)
+    return put_matrix(source.transposed(), target.transposed(), adds);
+  const bool has_blocks =
+      source.row_stride == 1 && target.column_stride == 1 && transpose_blocks(source, target, adds);
   const std::int64_t done_rows = has_blocks ? target.rows / 4 * 4 : 0;
   const std::int64_t done_columns = target.columns / 4 * 4;
   for (std::int64_t j = done_rows == target.rows ? done_columns : 0; j < target.columns; ++j) {

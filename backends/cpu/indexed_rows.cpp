@@ -1,5 +1,7 @@
 #include "spool/backends/cpu/indexed_rows.h"
 
+#include "spool/backends/cpu/room.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/indexed_rows.cpp"
 #include <hwy/foreach_target.h>
@@ -7,7 +9,7 @@
 // After foreach_target.h.
 #include <hwy/cache_control.h>
 
-#include "spool/backends/cpu/lanes-inl.h"
+#include "spool/backends/cpu/copy-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
@@ -48,6 +50,54 @@ void move_elements(const IndexedRows<T> p, std::int64_t row, bool is_last) {
                  [&](std::int64_t i) HWY_ATTR { target[i] = scale[i] * source[index[i]]; });
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Four outer rows of single elements, for indices that visit each position many times. The rows
+/// that they point into are interleaved, so that one access serves all four.
+void move_quads(const IndexedRows<float> p, std::int64_t row) {
+  const Quad d;
+  thread_local Room memory;
+  float* const quads = memory.hold<float>(4 * p.positions);
+  const Matrix<float> interleaved = {quads, 4, p.positions, 1, 4};
+  const auto at = [&](std::int64_t i) { return quads + 4 * p.index[i]; };
+  const std::int64_t whole = p.indices / 4 * 4;
+  if (p.direction == Direction::scatter) {
+    const float* source = p.source + row * p.indices;
+    std::fill_n(quads, 4 * p.positions, 0.0F);
+    for (std::int64_t i = 0; i < whole; i += 4) {
+      const auto scale = hn::LoadU(d, p.scale + i);
+      transpose_quads(
+          [&](int n) HWY_ATTR { return hn::Mul(scale, hn::LoadU(d, source + n * p.indices + i)); },
+          [&](int n, hn::Vec<Quad> terms) HWY_ATTR {
+            float* sums = at(i + n);
+            hn::Store(hn::Add(hn::Load(d, sums), terms), d, sums);
+          });
+    }
+    for (std::int64_t i = whole; i < p.indices; ++i)
+      unrolled<4>([&](int n) { at(i)[n] += p.scale[i] * source[n * p.indices + i]; });
+    return put_matrix<float>(
+        interleaved, {p.target + row * p.positions, 4, p.positions, p.positions, 1}, p.adds);
+  }
+  put_matrix<float>({p.source + row * p.positions, 4, p.positions, p.positions, 1}, interleaved,
+                    false);
+  float* target = p.target + row * p.indices;
+  for (std::int64_t i = 0; i < whole; i += 4) {
+    const auto scale = hn::LoadU(d, p.scale + i);
+    transpose_quads([&](int n) HWY_ATTR { return hn::Load(d, at(i + n)); },
+                    [&](int n, hn::Vec<Quad> values) HWY_ATTR {
+                      float* place = target + n * p.indices + i;
+                      const auto scaled = hn::Mul(scale, values);
+                      hn::StoreU(p.adds ? hn::Add(hn::LoadU(d, place), scaled) : scaled, d, place);
+                    });
+  }
+  for (std::int64_t i = whole; i < p.indices; ++i) {
+    unrolled<4>([&](int n) {
+      float& place = target[n * p.indices + i];
+      place = (p.adds ? place : 0) + p.scale[i] * at(i)[n];
+    });
+  }
+}
+#endif
+
 /// The given columns of the inner axis, for one outer row.
 template <class T>
 void move_vectors(const IndexedRows<T> p, std::int64_t row, Range columns) {
@@ -78,6 +128,11 @@ void move_share(const IndexedRows<T>& p, Range rows, Range columns) {
 }
 
 void move_singles(const IndexedRows<float>& p, Range rows, Range columns) {
+#if HWY_TARGET != HWY_SCALAR
+  if (p.goes_by_fours()) {
+    for (; rows.size() >= 4; rows.begin += 4) move_quads(p, rows.begin);
+  }
+#endif
   move_share(p, rows, columns);
 }
 void move_doubles(const IndexedRows<double>& p, Range rows, Range columns) {
@@ -97,6 +152,11 @@ HWY_EXPORT(move_doubles);
 template <class T, class Move>
 void share_out(const IndexedRows<T>& p, int threads, Move move) {
   const std::int64_t work = p.indices * (p.inner == 1 ? 8 : 2) + p.positions;
+  if (p.goes_by_fours() && p.outer >= 4 * std::int64_t{threads}) {
+    return for_each_range(threads, divide_up(p.outer, 4), 4 * work, [&](Range fours) {
+      move(p, Range{4 * fours.begin, std::min(4 * fours.end, p.outer)}, Range{0, 1});
+    });
+  }
   if (p.outer >= threads || p.inner == 1) {
     return for_each_range(threads, p.outer, work * p.inner,
                           [&](Range rows) { move(p, rows, Range{0, p.inner}); });

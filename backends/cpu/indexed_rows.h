@@ -20,6 +20,9 @@ struct IndexedRows {
   std::int64_t positions;
   std::int64_t inner;
   bool adds;
+
+  /// Whether four outer rows at a time are worth interleaving.
+  bool goes_by_fours() const { return inner == 1 && scale != nullptr && indices >= 4 * positions; }
 };
 
 /// Threads never share an element of the target, and each takes the indices in order.

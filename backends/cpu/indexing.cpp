@@ -1,6 +1,7 @@
 // Gather and scatter. Both see their tensors as [outer, positions, inner].
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "spool/backends/cpu/cpu_backend.h"
@@ -18,10 +19,14 @@ Tensor checked_index(Backend& backend, const Tensor& index, std::int64_t positio
   const auto trouble = [&](std::uint64_t position) {
     return position | (positions - 1 - position);
   };
-  std::uint64_t any = 0;
+  std::atomic<bool> is_wrong = false;
+  for_each_range(backend.threads(), result.count(), 2, [&](Range share) {
+    std::uint64_t any = 0;
 #pragma omp simd reduction(| : any)
-  for (std::size_t n = 0; n < all.size(); ++n) any |= trouble(all[n]);
-  if (any >> 63 != 0)
+    for (std::int64_t n = share.begin; n < share.end; ++n) any |= trouble(all[n]);
+    if (any >> 63 != 0) is_wrong = true;
+  });
+  if (is_wrong)
     fail("index {} is out of range for size {}",
          *std::ranges::find_if(all,
                                [&](std::int64_t position) { return trouble(position) >> 63 != 0; }),

@@ -33,12 +33,6 @@ struct Cuts {
   int terms = 1;
 };
 
-/// A share of 0 .. `count` whose edges are multiples of `unit`. It may be empty.
-Range aligned_share(std::int64_t count, std::int64_t unit, int part, int parts) {
-  const Range units = share_of(divide_up(count, unit), part, parts);
-  return {std::min(units.begin * unit, count), std::min(units.end * unit, count)};
-}
-
 template <class T>
 void multiply_together(Backend& backend, const Product<T>& whole, DType dtype) {
   const int parts = parts_for(backend.threads(), work_of(whole));

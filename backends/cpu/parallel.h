@@ -27,6 +27,12 @@ constexpr Range share_of(std::int64_t count, int part, int parts) {
   return {edge(part), edge(part + 1)};
 }
 
+/// A share of 0 .. `count` whose edges are multiples of `unit`. It may be empty.
+constexpr Range aligned_share(std::int64_t count, std::int64_t unit, int part, int parts) {
+  const Range units = share_of(divide_up(count, unit), part, parts);
+  return {std::min(units.begin * unit, count), std::min(units.end * unit, count)};
+}
+
 /// How many threads `work` is worth. Its unit is one simple operation on one element in a vector
 /// loop; handing out parts, and the data that then changes caches, cost some 30,000 of those.
 constexpr int parts_for(int threads, std::int64_t work) {

@@ -30,13 +30,6 @@ constexpr std::int64_t block_terms = 256;
 /// How many rows of a transposed a are packed at once: whole tiles, and whole cache lines.
 constexpr std::int64_t packed_rows = 48;
 
-/// Calls `body(n)` for n from 0 to Count - 1, unrolled, so that what n picks stays in registers.
-template <int Count, class Body>
-HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 16
-  for (int n = 0; n < Count; ++n) body(n);
-}
-
 /// Copies `b` as panels of [rows, Width], one after another. The last is filled up with zeros.
 template <std::int64_t Width, class T>
 HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
@@ -49,7 +42,9 @@ HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
       for (std::int64_t k = first; k < std::min(first + together, b.rows); ++k) {
         const T* from = b.data + k * b.row_stride + j;
         hwy::Prefetch(from + together * b.row_stride);
-        copy_row(from, Width, target + j * b.rows + k * Width);
+        with_widest<T>(Width, [&](auto d) HWY_ATTR {
+          copy_row(d, from, Width, target + j * b.rows + k * Width);
+        });
       }
     }
   }

@@ -26,12 +26,13 @@ struct Sliding {
   bool is_pointwise() const {
     return window.kernel == 1 && window.stride == 1 && window.padding == 0;
   }
+  bool has_large_weights() const { return terms * outputs > (1 << 16); }
   Range channels_of(std::int64_t group) const { return {group * channels, (group + 1) * channels}; }
   Range outputs_of(std::int64_t group) const { return {group * outputs, (group + 1) * outputs}; }
 
   /// How many places go together: enough that the weights are worth packing for them.
   std::int64_t block() const {
-    return terms * outputs > (1 << 16) ? 384 : std::clamp<std::int64_t>(1024 / terms, 2, 16) * 48;
+    return has_large_weights() ? 384 : std::clamp<std::int64_t>(1024 / terms, 2, 16) * 48;
   }
   std::int64_t work_for_each_place() const { return groups * terms * (outputs + 4) / 2; }
 

@@ -53,7 +53,7 @@ struct BySpectra {
   }
 };
 
-/// Stashes: the bucket and the sign of each pair of channels.
+/// Stashes: the buckets of both sides, then the bucket and the sign of each pair of channels.
 struct ByPairs {
   /// Calls `visit(of_batch, products)` on a few samples at a time, so that their [C0, C1] products
   /// stay in cache. `of_batch(x)` is their part of a tensor.
@@ -78,41 +78,50 @@ struct ByPairs {
     return view::reshape(products, {products.size(0), products.size(1) * products.size(2)});
   }
 
-  static void forward(Forward& c, const std::array<Tensor, 2>& buckets) {
+  /// The bucket and the sign of each pair of channels, with that of side `first` the major one.
+  template <class Context>
+  static std::array<Tensor, 2> pair_tables(Context& c, const std::array<Tensor, 2>& buckets,
+                                           int first, std::int64_t out_dim) {
     static const Formula pair_up = [](Value h0, Value h1, Value s0, Value s1, Value count) {
       const Value bucket = h0 + h1;
       return Values{select(bucket < count, bucket, bucket - count), s0 * s1};
     };
+    const int second = 1 - first;
+    const Shape pairs = {buckets[first].count(), buckets[second].count()};
+    const Tensor bucket = c.backend().empty(pairs, DType::i64);
+    const Tensor sign = c.backend().empty(pairs, compute_dtype(c.input(0).dtype()));
+    c.run(pair_up,
+          {view::unsqueeze(buckets[first], 1), buckets[second],
+           view::unsqueeze(as_vector(c.input(signs_input(first))), 1),
+           as_vector(c.input(signs_input(second))), out_dim},
+          {bucket, sign});
+    return {as_vector(bucket), as_vector(sign)};
+  }
+
+  static void forward(Forward& c, const std::array<Tensor, 2>& buckets) {
     const Tensor& lhs = c.input(0);
     const Tensor& rhs = c.input(1);
-    const Tensor bucket = c.stash({lhs.size(2), rhs.size(2)}, DType::i64);
-    const Tensor sign = c.stash(bucket.shape(), compute_dtype(lhs.dtype()));
-    c.run(pair_up,
-          {view::unsqueeze(buckets[0], 1), buckets[1],
-           view::unsqueeze(as_vector(c.input(signs_input(0))), 1),
-           as_vector(c.input(signs_input(1))), c.output_shape()[1]},
-          {bucket, sign});
     const Tensor& y = c.output();
+    const std::array tables = pair_tables(c, buckets, 0, y.size(1));
+    for (const Tensor& table : {buckets[0], buckets[1], tables[0], tables[1]}) c.stash(table);
     in_pieces(c, lhs, rhs, [&](const auto& of_batch, const Tensor& products) {
       c.matmul(view::transpose(of_batch(lhs)), of_batch(rhs), products);
-      c.backend().scatter_add(flat(products), {1, as_vector(bucket), as_vector(sign)}, of_batch(y));
+      c.backend().scatter_add(flat(products), {1, tables[0], tables[1]}, of_batch(y));
     });
   }
 
   static void backward(Backward& c) {
+    const Tensor& dy = c.output_grad();
     const Destination dlhs = c.input_grad(0);
     const Destination drhs = c.input_grad(1);
     // Features pooled with themselves get x (G + G^T), which is one product instead of two.
     const bool is_one_input = !dlhs.is_skipped() && &dlhs.tensor() == &drhs.tensor();
     std::array<Tensor, 2> mirrored;
-    for (int n = 0; n < 2 && is_one_input; ++n)
-      mirrored[n] = packed(c.backend(), view::transpose(c.stashed(n)), c.stashed(n).dtype());
+    if (is_one_input) mirrored = pair_tables(c, {c.stashed(0), c.stashed(1)}, 1, dy.size(1));
     in_pieces(c, c.input(0), c.input(1), [&](const auto& of_batch, const Tensor& dproducts) {
-      c.backend().gather(of_batch(c.output_grad()),
-                         {1, as_vector(c.stashed(0)), as_vector(c.stashed(1))}, flat(dproducts));
+      c.backend().gather(of_batch(dy), {1, c.stashed(2), c.stashed(3)}, flat(dproducts));
       if (is_one_input) {
-        c.backend().gather(of_batch(c.output_grad()),
-                           {1, as_vector(mirrored[0]), as_vector(mirrored[1])},
+        c.backend().gather(of_batch(dy), {1, mirrored[0], mirrored[1]},
                            {flat(dproducts), Request::add});
         return c.matmul(of_batch(c.input(0)), dproducts, dlhs.with(of_batch(dlhs.tensor())));
       }

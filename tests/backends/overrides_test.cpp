@@ -77,13 +77,16 @@ void check_product(Backend& backend, Choices& choose, const Shape& sizes) {
   CHECK_CLOSE(c, dtype == DType::f64 ? 1e-13 : 2e-5, numbers(start));
 }
 
-void check_convolution(Backend& own, Choices& choose, const Shape& image, std::int64_t outputs,
-                       std::int64_t groups) {
-  Window window{{choose.from(1, 3), choose.from(1, 3)},
-                {choose.from(1, 3), choose.from(1, 2)},
-                {choose.from(0, 3), choose.from(0, 2)},
-                {choose.from(1, 2), choose.from(1, 2)}};
-  if (choose.from(0, 5) == 0) window = {};
+Window any_window(Choices& choose) {
+  if (choose.from(0, 5) == 0) return {};
+  return {{choose.from(1, 3), choose.from(1, 3)},
+          {choose.from(1, 3), choose.from(1, 2)},
+          {choose.from(0, 3), choose.from(0, 2)},
+          {choose.from(1, 2), choose.from(1, 2)}};
+}
+
+void check_convolution(Backend& own, Choices& choose, const Window& window, const Shape& image,
+                       std::int64_t outputs, std::int64_t groups) {
   const Convolution convolution{window, groups};
   const Tensor x = normal(image.with(1, groups * image[1]));
   const Tensor weight = normal({groups * outputs, image[1], window.kernel[0], window.kernel[1]});
@@ -132,7 +135,7 @@ TEST_CASE("convolution agrees with its default form") {
     const bool is_depthwise = choose.from(0, 4) == 0;
     const std::int64_t most = is_depthwise ? 1 : 20;
     check_convolution(
-        own, choose,
+        own, choose, any_window(choose),
         {choose.from(1, 3), choose.from(1, most), choose.from(5, 9), choose.from(5, 9)},
         choose.from(1, most), choose.from(1, is_depthwise ? 21 : 2));
   });
@@ -142,9 +145,43 @@ TEST_CASE("convolution of images that span several blocks and threads" * heavy) 
   for_each_trial(12, [](Backend& own, Choices& choose) {
     const bool is_depthwise = choose.from(0, 3) == 0;
     const std::int64_t size = is_depthwise ? 1 : choose.from(9, 17);
-    check_convolution(own, choose,
+    check_convolution(own, choose, any_window(choose),
                       {choose.from(1, 3), size, choose.from(20, 31), choose.from(20, 31)}, size,
                       is_depthwise ? 27 : choose.from(1, 2));
+  });
+}
+
+TEST_CASE("convolution by 3 x 3 with many channels" * heavy) {
+  for_each_trial(6, [](Backend& own, Choices& choose) {
+    const Window window = {.kernel = 3, .padding = {choose.from(0, 2), choose.from(0, 2)}};
+    const std::int64_t channels = choose.among({16, 21, 70});
+    check_convolution(own, choose, window,
+                      {choose.from(2, 3), channels, choose.from(14, 19), choose.from(14, 19)},
+                      channels + choose.from(0, 5), 1);
+  });
+}
+
+TEST_CASE("convolution with large weights for few places" * heavy) {
+  for_each_trial(3, [](Backend& own, Choices& choose) {
+    check_convolution(own, choose, {.kernel = 3, .padding = 1}, {1, 38, 3, 4}, 197, 1);
+  });
+}
+
+TEST_CASE("scaled gather and scatter with many more indices than positions") {
+  for_each_trial(9, [](Backend& own, Choices& choose) {
+    const std::int64_t rows = choose.from(3, 14);
+    const std::int64_t positions = choose.from(1, 11);
+    const Tensor index = random_integers({choose.from(44, 99)}, 0, positions);
+    const Tensor scale = normal(index.shape());
+    const Tensor spread = cast(unsqueeze(arange(positions), 1) == index, DType::f32) * scale;
+    const Tensor few = normal({rows, positions});
+    const Tensor many = normal({rows, index.count()});
+    compare_fills(
+        many, choose.request(), [&](Destination y) { own.gather(few, {1, index, scale}, y); },
+        [&](Destination y) { own.matmul(few, spread, y); });
+    compare_fills(
+        few, choose.request(), [&](Destination y) { own.scatter_add(many, {1, index, scale}, y); },
+        [&](Destination y) { own.matmul(many, view::transpose(spread), y); });
   });
 }
 
