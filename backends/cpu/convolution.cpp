@@ -105,25 +105,60 @@ Matrix<const float> windows_of(const Sliding& s, Range places, std::int64_t grou
   return windows;
 }
 
-/// For a depthwise convolution: `rows(place, tap, pixel)` gives two factors, and where their
-/// product is added.
-template <class Rows>
-HWY_INLINE void multiply_taps(const Sliding& s, Range places, Range lines, const Rows& rows) {
-  const std::int64_t count = s.groups;
-  const std::int64_t step = s.window.stride.width;
+/// Adds to each of the `count` numbers of `target` the sum over n of a(n) times b(n), which are
+/// rows as long.
+template <class A, class B>
+HWY_INLINE void add_row_products(std::int64_t terms, const A a, const B b, float* target,
+                                 std::int64_t count) {
+  const auto add = [=]<int Vectors>(std::integral_constant<int, Vectors>, auto d,
+                                    std::int64_t c) HWY_ATTR {
+    hn::Vec<decltype(d)> sums[Vectors];
+    const auto load = [&](const float* row, int v)
+                          HWY_ATTR { return hn::LoadU(d, row + c + v * lanes_of(d)); };
+    unrolled<Vectors>([&](int v) HWY_ATTR { sums[v] = load(target, v); });
+    for (std::int64_t n = 0; n < terms; ++n)
+      unrolled<Vectors>(
+          [&](int v) HWY_ATTR { sums[v] = hn::MulAdd(load(a(n), v), load(b(n), v), sums[v]); });
+    unrolled<Vectors>([&](int v)
+                          HWY_ATTR { hn::StoreU(sums[v], d, target + c + v * lanes_of(d)); });
+  };
+  const Full<float> full;
+  std::int64_t c = 0;
+  for (; c + 4 * lanes_of(full) <= count; c += 4 * lanes_of(full))
+    add(std::integral_constant<int, 4>(), full, c);
+  for_lanes<float>(count - c, [&](auto d, std::int64_t i)
+                                  HWY_ATTR { add(std::integral_constant<int, 1>(), d, c + i); });
+}
+
+/// Adds a depthwise convolution to `places`, with all taps of a place summed in registers.
+void add_depthwise(const Sliding& s, const Matrix<float>& weight, Range places) {
+  std::vector<std::array<const float*, 2>> taps;  // the first place's pixel, and the weights
+  taps.reserve(s.terms);
+  Range alike = {0, 0};
+  const auto finish = [&]() HWY_ATTR {
+    for (std::int64_t i = 0; i < alike.size(); ++i) {
+      const std::int64_t shift = i * s.window.stride.width * s.groups;
+      add_row_products(
+          std::ssize(taps),
+          [shift, rows = taps.data()](std::int64_t n) { return rows[n][0] + shift; },
+          [rows = taps.data()](std::int64_t n) { return rows[n][1]; }, s.y.at(alike.begin + i, 0),
+          s.groups);
+    }
+    taps.clear();
+  };
   for_each_run(
-      s, places, lines, [](Range) {},
-      [&](const Run run) HWY_ATTR {
-        for (std::int64_t n = 0; n < run.places.size(); ++n) {
-          const std::array<float*, 3> row =
-              rows(run.places.begin + n, run.tap, run.pixel + n * step);
-          for_lanes<float>(count, [=](auto d, std::int64_t c) HWY_ATTR {
-            hn::StoreU(hn::MulAdd(hn::LoadU(d, row[0] + c), hn::LoadU(d, row[1] + c),
-                                  hn::LoadU(d, row[2] + c)),
-                       d, row[2] + c);
-          });
-        }
+      s, places, all_lines, [](Range) {},
+      [&](const Run& run) HWY_ATTR {
+        if (run.places.begin != alike.begin) finish();
+        alike = run.places;
+        taps.push_back({s.x.at(run.pixel, 0), weight.at(run.tap, 0)});
       });
+  finish();
+}
+
+/// The function that gives a row of `matrix`.
+auto rows_in(const Matrix<float>& matrix) {
+  return [matrix](std::int64_t n) { return matrix.at(n, 0); };
 }
 
 template <class Body>
@@ -143,10 +178,7 @@ void convolve_places(const Sliding& s, const Matrix<float>& weight, const float*
     if (bias != nullptr) put_matrix<float>({bias, y.rows, y.columns, 0, 1}, y, false);
     if (s.is_depthwise()) {
       if (bias == nullptr) std::fill_n(y.data, y.rows * y.columns, 0.0F);
-      return multiply_taps(
-          s, places, all_lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
-            return std::array{s.x.at(pixel, 0), weight.at(tap, 0), s.y.at(place, 0)};
-          });
+      return add_depthwise(s, weight, places);
     }
     for (std::int64_t group = 0; group < s.groups; ++group) {
       multiply_alone({windows_of(s, places, group), weight.columns_of(s.outputs_of(group)),
@@ -158,9 +190,11 @@ void convolve_places(const Sliding& s, const Matrix<float>& weight, const float*
 void fill_weight_grad(const Sliding& s, const Matrix<float>& dweight, Range share) {
   if (s.is_depthwise()) {
     std::fill_n(dweight.data, dweight.rows * dweight.columns, 0.0F);
-    return multiply_taps(
-        s, share, all_lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
-          return std::array{s.x.at(pixel, 0), s.y.at(place, 0), dweight.at(tap, 0)};
+    return for_each_run(
+        s, share, all_lines, [](Range) {},
+        [&](const Run& run) HWY_ATTR {
+          add_row_products(run.places.size(), rows_in(run.pixels_in(s.x, s)),
+                           rows_in(s.y.rows_of(run.places)), dweight.at(run.tap, 0), s.groups);
         });
   }
   for_each_block(s, share, [&](Range places) HWY_ATTR {
@@ -200,9 +234,15 @@ void fill_input_grad(const Sliding& s, const Matrix<float>& weight, Range lines,
   for_each_block(s, share, [&](Range places) HWY_ATTR {
     zero_up_to(divide_up(places.end, s.result_size.height * s.result_size.width) * s.size.height);
     if (s.is_depthwise()) {
-      return multiply_taps(
-          s, places, lines, [&](std::int64_t place, std::int64_t tap, std::int64_t pixel) {
-            return std::array{s.y.at(place, 0), weight.at(tap, 0), s.x.at(pixel, 0)};
+      return for_each_run(
+          s, places, lines, [](Range) {},
+          [&](const Run& run) HWY_ATTR {
+            const Matrix<float> dx = run.pixels_in(s.x, s);
+            for (std::int64_t n = 0; n < dx.rows; ++n) {
+              add_row_products(1, rows_in(s.y.rows_of({run.places.begin + n, run.places.end})),
+                               rows_in(weight.rows_of({run.tap, run.tap + 1})), dx.at(n, 0),
+                               s.groups);
+            }
           });
     }
     for (std::int64_t group = 0; group < s.groups; ++group) {
@@ -301,6 +341,18 @@ struct Shares {
   int pieces = 1;
 };
 
+void depthwise_input_grad(Backend& backend, const Sliding& back, const Tensor& weight) {
+  const WeightLayout layout(back, weight.shape(), WeightLayout::Use::as_they_are);
+  const Tensor staged = staged_input(backend, weight, layout.strides, DType::f32);
+  Matrix<float> reversed = layout.matrix(data_of<float>(staged));
+  reversed.data = reversed.at(reversed.rows - 1, 0);
+  reversed.row_stride = -reversed.row_stride;
+  const Shares shares(backend.threads(), back, back.y.rows);
+  for_each_piece(shares.parts, shares.pieces, [&](int n) {
+    HWY_DYNAMIC_DISPATCH(convolve_places)(back, reversed, nullptr, shares[n]);
+  });
+}
+
 }  // namespace
 
 void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -335,9 +387,12 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
     return Backend::convolve_input_grad(dy, weight, convolution, dx);
   const Tensor gradient = staged_image(*this, dy);
   const Strides strides = channels_last(dx.tensor().shape());
-  if (winograd::suits(Sliding(convolution, dx.tensor(), gradient))) {
+  const Sliding sizes(convolution, dx.tensor(), gradient);
+  if (winograd::suits(sizes) || (sizes.is_depthwise() && sizes.window.stride == 1)) {
     return with_overwritten_output(*this, dx, strides, DType::f32, [&](const Tensor& result) {
-      winograd::input_grad(*this, Sliding(convolution, result, gradient), weight);
+      const Sliding s(convolution, result, gradient);
+      s.is_depthwise() ? depthwise_input_grad(*this, s.backwards(), weight)
+                       : winograd::input_grad(*this, s, weight);
     });
   }
   const auto kernel = HWY_DYNAMIC_DISPATCH(fill_input_grad);

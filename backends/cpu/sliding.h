@@ -21,6 +21,20 @@ struct Sliding {
         outputs(y.columns / groups),
         terms(window.kernel.height * window.kernel.width * channels) {}
 
+  /// For stride 1: the convolution of y that gives the gradient of x, once the taps are reversed.
+  Sliding backwards() const {
+    const auto margin = [&](int axis) {
+      return (window.kernel[axis] - 1) * window.dilation[axis] - window.padding[axis];
+    };
+    Sliding back = *this;
+    std::swap(back.x, back.y);
+    std::swap(back.size, back.result_size);
+    std::swap(back.channels, back.outputs);
+    back.terms = terms / channels * outputs;
+    back.window.padding = {margin(0), margin(1)};
+    return back;
+  }
+
   bool is_depthwise() const { return groups > 1 && channels == 1 && outputs == 1; }
   /// Whether the pixels are the windows.
   bool is_pointwise() const {

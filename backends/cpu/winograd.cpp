@@ -311,14 +311,8 @@ void convolve(Backend& backend, const Sliding& s, const Tensor& weight, const fl
   slide(backend, s, weight, Taps::in_order, bias);
 }
 
-// It is the convolution of dy with the weights turned round.
 void input_grad(Backend& backend, const Sliding& s, const Tensor& weight) {
-  Sliding back = s;
-  std::swap(back.x, back.y);
-  std::swap(back.size, back.result_size);
-  std::swap(back.channels, back.outputs);
-  back.window.padding = {2 - s.window.padding.height, 2 - s.window.padding.width};
-  slide(backend, back, view::transpose(weight, 0, 1), Taps::reversed, nullptr);
+  slide(backend, s.backwards(), view::transpose(weight, 0, 1), Taps::reversed, nullptr);
 }
 
 void weight_grad(Backend& backend, const Sliding& s, Destination dweight) {

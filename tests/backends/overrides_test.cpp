@@ -137,7 +137,7 @@ TEST_CASE("convolution agrees with its default form") {
     check_convolution(
         own, choose, any_window(choose),
         {choose.from(1, 3), choose.from(1, most), choose.from(5, 9), choose.from(5, 9)},
-        choose.from(1, most), choose.from(1, is_depthwise ? 21 : 2));
+        choose.from(1, most), choose.from(1, is_depthwise ? 75 : 2));
   });
 }
 
@@ -158,6 +158,15 @@ TEST_CASE("convolution by 3 x 3 with many channels" * heavy) {
     check_convolution(own, choose, window,
                       {choose.from(2, 3), channels, choose.from(14, 19), choose.from(14, 19)},
                       channels + choose.from(0, 5), 1);
+  });
+}
+
+TEST_CASE("depthwise convolution with stride 1") {
+  for_each_trial(9, [](Backend& own, Choices& choose) {
+    Window window = any_window(choose);
+    window.stride = 1;
+    check_convolution(own, choose, window, {2, 1, choose.from(5, 7), choose.from(5, 9)}, 1,
+                      choose.from(2, 75));
   });
 }
 
