@@ -108,7 +108,7 @@ def steps(bench: Bench) -> None:
 
     titles = [program.title for program in programs]
     print_table(
-        f"Milliseconds a step, as the median of {bench.rounds} rounds. A ratio is the fastest "
+        f"Milliseconds a step, as the median of {bench.rounds} round(s). A ratio is the fastest "
         "peer's time over Spool's in the same round, so below 1 Spool loses.",
         ["Workload", *titles, "Ratio, eager", "Ratio, replayed"],
         ([f"`{name}`", *medians(r, "ms"), lead(r, 0), lead(r, 1)] for name, r in results.items()),
