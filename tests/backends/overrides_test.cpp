@@ -4,6 +4,7 @@
 #include <spool/core/tensor/view.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "checks.h"
@@ -29,11 +30,14 @@ class Choices {
     const Tensor room = full(stored.with(-1, step * stored[-1] + margin), nan_value, {dtype});
     const Tensor part = view::slice(room, stored.rank() - 1, margin, stored[-1], step);
     part.assign(normal(stored, 0, 1, {dtype}));
+    last_room = room;
     return layout == 1 ? view::transpose(part) : part;
   }
 
+  Tensor last_room;  ///< the last matrices, with the NaN around them
+
  private:
-  std::mt19937 engine_{1};  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  std::mt19937 engine_{1};
 };
 
 /// Runs `trial` so many times on each instruction set, with 1, 2 and 3 threads in turn.
@@ -75,6 +79,8 @@ void check_product(Backend& backend, Choices& choose, const Shape& sizes) {
       {{view::unsqueeze(start, 2), Request::add}}, {.along = 2});
   backend.matmul(a, b, {c, request});
   CHECK_CLOSE(c, dtype == DType::f64 ? 1e-13 : 2e-5, numbers(start));
+  const auto is_number = [](double x) { return !std::isnan(x); };
+  CHECK_EQ(std::ranges::count_if(numbers(choose.last_room), is_number), c.count());
 }
 
 Window any_window(Choices& choose) {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "layers/table/rows.h"
 
 namespace table {
