@@ -1,6 +1,7 @@
 #include "spool/core/files/csv_records.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spool::detail {
 namespace {
