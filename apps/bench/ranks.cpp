@@ -1,5 +1,5 @@
-// How the throughput of cnn grows with the ranks, each of which has a batch of its own. Rank 0
-// alone and all ranks take turns, so that both meet the machine in the same state.
+// How the throughput of cnn grows with the ranks, each of which has a batch of its own. One rank
+// and all ranks take turns, so that both meet the machine in the same state.
 
 #include "bench/bench.h"
 #include "bench/timing.h"
@@ -36,13 +36,13 @@ void compare_with_one_rank(const Ranks& ranks, ReplayMode mode, double seconds) 
 
   turn(apart, true);
   turn(together, true);
-  std::vector<double> alone, unconnected, connected, speedups;
+  double alone = 0, connected = 0, unconnected = 0;
+  int rounds = 0;
   const app::Stopwatch stopwatch;
   do {
-    alone.push_back(turn(apart, ranks.is_root()));
-    connected.push_back(turn(together, true));
-    unconnected.push_back(turn(apart, true));
-    speedups.push_back(ranks.count() * alone.back() / connected.back());
+    alone += turn(apart, ranks.rank() == rounds++ % ranks.count());
+    connected += turn(together, true);
+    unconnected += turn(apart, true);
   } while (ranks.mean(full({}, stopwatch.seconds())).item() < seconds);
 
   if (!ranks.is_root()) return;
@@ -51,8 +51,8 @@ void compare_with_one_rank(const Ranks& ranks, ReplayMode mode, double seconds) 
       R"("alone_ms": {:.2f}, "unconnected_ms": {:.2f}, "ms": {:.2f}, "speedup": {:.2f}}})"
       "\n",
       ranks.count(), Runtime::current().threads(), mode == ReplayMode::on,
-      adam.parameters().count() * sizeof(float), 1e3 * median(alone), 1e3 * median(unconnected),
-      1e3 * median(connected), median(speedups));
+      adam.parameters().count() * sizeof(float), 1e3 * alone / rounds, 1e3 * unconnected / rounds,
+      1e3 * connected / rounds, ranks.count() * alone / connected);
   std::fflush(stdout);
 }
 
