@@ -267,6 +267,7 @@ TEST_CASE_FIXTURE(OnRank, "parameters that only some ranks use, or none") {
             [&] {
               Tape tape;
               parallel.backward(tape, experts.loss(ranks().rank(), step));
+              clip_grad_norm(adam, 0.5);
               if (steps_within) adam.step();
             },
             {.mode = mode})();
@@ -277,6 +278,7 @@ TEST_CASE_FIXTURE(OnRank, "parameters that only some ranks use, or none") {
           Tape tape;
           tape.backward(single.loss(rank, step) / ranks().count());
         }
+        clip_grad_norm(singles_adam, 0.5);
         singles_adam.step();
       }
       check_matches(experts, single, 1e-5);

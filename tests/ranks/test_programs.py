@@ -107,6 +107,9 @@ class Training:
         output = self.finish(2, *self.flags, "--out", "whole")
         self.assertEqual(output.count("2 rank(s)"), 1)
         self.assertEqual(read_metrics(self.folder / "whole")[-1]["ranks"], 2)
+        # The checkpoint has whatever differs between the ranks.
+        for name in read_values(self.folder / "whole" / CHECKPOINT):
+            self.assertNotRegex(name, r"^spool\.ranks\.1\.(?!spool\.random)")
 
         self.assertEqual(self.stop_one_rank("out", 1, signal.SIGINT).count("--resume goes on"), 1)
         self.assertIn("signal 9", self.stop_one_rank("out", 0, signal.SIGKILL))
