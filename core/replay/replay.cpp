@@ -87,6 +87,7 @@ class Replayer::State {
     std::unique_ptr<Routine> routine;
     std::uint64_t settings = 0;  // the version under which it was last seen to be right
     std::uint64_t runs = 0;
+    std::int64_t fewest_handles = 0;
     ReplayStatistics cost{};
   };
   using Entries = std::list<Entry>;
@@ -98,7 +99,9 @@ class Replayer::State {
       return entry.settings == settings && entry.trace->holds_for(arguments, backend);
     });
     const bool is_known = known != entries_.end();
-    if (is_known && mode_ != ReplayMode::check && !is_check_due(known->runs + 1)) return known;
+    if (is_known && !has_lost_a_handle(*known) && mode_ != ReplayMode::check &&
+        !is_check_due(known->runs + 1))
+      return known;
 
     const auto start = std::chrono::steady_clock::now();
     std::unique_ptr<Trace> trace = record(arguments, backend);
@@ -114,10 +117,17 @@ class Replayer::State {
 
     Entry entry = make_entry(std::move(trace), backend);
     entry.settings = settings;
+    entry.fewest_handles = entry.trace->handle_count();
     entry.cost.planning_seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     if (std::ssize(entries_) == max_plans_) entries_.pop_back();
     return entries_.insert(entries_.begin(), std::move(entry));
+  }
+
+  /// As after `model = best`, which is better found at once than at the next check.
+  static bool has_lost_a_handle(Entry& entry) {
+    const std::int64_t handles = entry.trace->handle_count();
+    return handles < std::exchange(entry.fewest_handles, std::min(entry.fewest_handles, handles));
   }
 
   std::unique_ptr<Trace> record(std::span<const Tensor> arguments, Backend& backend) {
@@ -136,8 +146,8 @@ class Replayer::State {
     entries_.erase(stale);
     fail(
         "replay: the body differs from its last recording {}. It may depend only on its arguments "
-        "and on tensors that are updated in place: pass what changes as a tensor, and call set_lr "
-        "outside",
+        "and on tensors that are updated in place: pass what changes as an argument, or "
+        "assign() it",
         difference);
   }
 

@@ -56,16 +56,30 @@ class Replayer {
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
+template <class T>
+concept TensorStruct =
+    std::is_aggregate_v<T> && !TupleLike<T> && requires { T{Tensor(), Tensor()}; };
+
+/// The members of a struct of two tensors, such as an `LstmState`.
+template <class T>
+auto members_of(T& pair) {
+  auto& [first, second] = pair;
+  return std::tie(first, second);
+}
+
 /// Appends the tensors in `value`. A vector's size goes first, as the shape of one without data.
 template <class T>
 void pack(const T& value, std::vector<Tensor>& tensors) {
-  if constexpr (std::is_convertible_v<T, Tensor>) {
+  if constexpr (std::is_base_of_v<Tensor, T>) {
     tensors.push_back(value);
   } else if constexpr (TupleLike<T>) {
     std::apply([&](const auto&... items) { (pack(items, tensors), ...); }, value);
+  } else if constexpr (TensorStruct<T>) {
+    pack(members_of(value), tensors);
   } else {
-    static_assert(std::is_same_v<T, std::vector<Tensor>>,
-                  "replay takes and returns tensors, and vectors, arrays and tuples of them");
+    static_assert(
+        std::is_same_v<T, std::vector<Tensor>>,
+        "replay takes and returns tensors, vectors, arrays and tuples of them, and structs of two");
     describe(tensors.emplace_back(), {std::ssize(value)}, {0}, DType::u8);
     tensors.insert(tensors.end(), value.begin(), value.end());
   }
@@ -77,6 +91,9 @@ void unpack(T& value, const Tensor*& next) {
     value = *next++;
   } else if constexpr (TupleLike<T>) {
     std::apply([&](auto&... items) { (unpack(items, next), ...); }, value);
+  } else if constexpr (TensorStruct<T>) {
+    auto members = members_of(value);
+    unpack(members, next);
   } else {
     value.resize(next++->count());
     for (Tensor& item : value) item = *next++;

@@ -16,6 +16,21 @@ thread_local Scope<Tracing*>* tracing = nullptr;
 /// As in `Touched`.
 constexpr std::array held_tensors = {&ParameterState::grad, &ParameterState::grad_is_real};
 
+std::shared_ptr<const StorageRef> hold(const StorageRef& storage) {
+  static std::mutex mutex;
+  static std::unordered_map<const Storage*, std::weak_ptr<const StorageRef>> known;
+  static std::size_t sweep_at = 0;
+  if (!storage) return nullptr;
+  const std::lock_guard guard(mutex);
+  if (known.size() > sweep_at) {
+    std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+    sweep_at = 2 * known.size();
+  }
+  std::shared_ptr<const StorageRef> held = known[storage.get()].lock();
+  if (!held) known[storage.get()] = held = std::make_shared<const StorageRef>(storage);
+  return held;
+}
+
 bool is_like(const Tensor& model, bool is_stood_in_for, const Tensor& tensor) {
   if (model.defined() != tensor.defined() || model.dtype() != tensor.dtype() ||
       model.shape() != tensor.shape() || model.strides() != tensor.strides() ||
@@ -74,7 +89,7 @@ class Tracing {
     const auto [entry, is_new] = states_.try_emplace(parameter.get());
     if (is_new) {
       const ParameterState& real = *parameter->parameter;
-      trace_.touched_.push_back({parameter, real.is_frozen, {}});
+      trace_.touched_.push_back({hold(parameter), real.is_frozen, {}});
       entry->second.is_frozen = real.is_frozen;
       for (std::size_t n = 0; n < held_tensors.size(); ++n)
         entry->second.*held_tensors[n] = take(real.*held_tensors[n], trace_.touched_.back().had[n]);
@@ -100,12 +115,12 @@ class Tracing {
 
   void note_parameters() {
     for (Trace::Touched& touched : trace_.touched_) {
-      const ParameterState& state = states_[touched.parameter.get()];
+      const ParameterState& state = states_[touched.parameter->get()];
       touched.is_frozen = state.is_frozen;
       for (std::size_t n = 0; n < held_tensors.size(); ++n)
         touched.has[n] = recorder_.add_result(state.*held_tensors[n]);
       for (const std::uint64_t word :
-           {std::uint64_t{reinterpret_cast<std::uintptr_t>(touched.parameter.get())},
+           {std::uint64_t{reinterpret_cast<std::uintptr_t>(touched.parameter->get())},
             recorder_.hash_of(touched.has[0]), recorder_.hash_of(touched.has[1]),
             static_cast<std::uint64_t>(state.is_frozen)})
         trace_.ending_ = mix(trace_.ending_, word);
@@ -124,7 +139,7 @@ class Tracing {
         places[n] = static_cast<int>(ordered.size());
         ordered.push_back(plan.buffers[n]);
         const StorageRef& storage = recorder_.captured[n];
-        if (is_outside) trace_.captured_.push_back(storage);
+        if (is_outside) trace_.captured_.push_back(hold(storage));
         if (storage) trace_.captured_at_.emplace(storage->block.get(), places[n]);
       }
     }
@@ -165,14 +180,14 @@ bool Trace::all_given(std::span<const Tensor> arguments, const Visit& visit) con
     if (!visit(arguments_[n], arguments[n])) return false;
   }
   return std::ranges::all_of(touched_, [&](const Touched& touched) {
-    const ParameterState& state = *touched.parameter->parameter;
+    const ParameterState& state = *(*touched.parameter)->parameter;
     return visit(touched.had[0], state.grad) && visit(touched.had[1], state.grad_is_real);
   });
 }
 
 bool Trace::holds_for(std::span<const Tensor> arguments, Backend& backend) const {
   const auto is_as_frozen = [](const Touched& touched) {
-    return touched.parameter->parameter->is_frozen == touched.was_frozen;
+    return (*touched.parameter)->parameter->is_frozen == touched.was_frozen;
   };
   const auto fits = [&](const Given& given, const Tensor& tensor) {
     return is_like(given.model, given.buffer >= 0, tensor) &&
@@ -204,6 +219,12 @@ bool Trace::shares_written_memory(std::span<const Tensor> arguments) const {
   });
 }
 
+std::int64_t Trace::handle_count() const {
+  std::int64_t count = 0;
+  for (const Held& held : captured_) count += held ? (*held)->owners.load() : 0;
+  return count;
+}
+
 std::string Trace::difference_to(const Trace& later) const {
   const auto [old_call, new_call] = std::ranges::mismatch(fingerprints_, later.fingerprints_);
   if (new_call != later.fingerprints_.end()) {
@@ -229,7 +250,7 @@ void Trace::bind(std::span<const Tensor> arguments, Backend& backend,
   });
   for (std::size_t n = 1; n < buffers.size(); ++n) {
     const Buffer& buffer = plan.buffers[n];
-    if (buffer.role == Buffer::Role::captured) fields(buffers[n]).storage = captured_[n];
+    if (buffer.role == Buffer::Role::captured) fields(buffers[n]).storage = *captured_[n];
     if (buffer.role == Buffer::Role::result)
       buffers[n] = backend.empty({buffer.reach.end}, DType::u8);
     if (buffer.is_written) ++fields(buffers[n]).storage->version;
@@ -239,7 +260,7 @@ void Trace::bind(std::span<const Tensor> arguments, Backend& backend,
 std::vector<Tensor> Trace::finish(std::span<const Tensor> buffers) const {
   for (const Touched& touched : touched_) {
     // What has not changed is not written, since other threads may be reading it.
-    ParameterState& state = *touched.parameter->parameter;
+    ParameterState& state = *(*touched.parameter)->parameter;
     if (touched.is_frozen != touched.was_frozen) state.is_frozen = touched.is_frozen;
     for (std::size_t n = 0; n < held_tensors.size(); ++n) {
       Tensor& held = state.*held_tensors[n];

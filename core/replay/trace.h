@@ -20,6 +20,8 @@ class Trace {
 
   /// Whether the body would be recorded under the same conditions now.
   bool holds_for(std::span<const Tensor> arguments, Backend& backend) const;
+  /// How many handles there are to the captured tensors. It falls when one is bound to another.
+  std::int64_t handle_count() const;
   /// Where `later`, which has not been planned, first differs from this. Empty if nowhere.
   std::string difference_to(const Trace& later) const;
 
@@ -35,13 +37,16 @@ class Trace {
  private:
   friend class Tracing;
 
+  /// All plans together count as one owner of a storage.
+  using Held = std::shared_ptr<const StorageRef>;
+
   /// An argument, or what a parameter held before.
   struct Given {
     Tensor model;     // has data only if it must be this very tensor
     int buffer = -1;  // unless it must be
   };
   struct Touched {
-    StorageRef parameter;
+    Held parameter;
     bool was_frozen;
     std::array<Given, 2> had;  // its gradient, and whether that is real
     bool is_frozen = false;
@@ -59,7 +64,7 @@ class Trace {
   std::vector<Given> arguments_;
   std::vector<Touched> touched_;
   std::vector<Access> results_;
-  std::vector<StorageRef> captured_;  // for the block, and for each buffer from outside
+  std::vector<Held> captured_;  // for the block, and for each buffer from outside
   std::unordered_map<const void*, int> captured_at_;
   std::vector<std::uint64_t> fingerprints_;
   std::uint64_t ending_ = 0;  // a hash of the results and of the parameters' states

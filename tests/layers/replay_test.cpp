@@ -196,13 +196,26 @@ TEST_CASE("a plan advances the versions of the tensors that it writes") {
   CHECK_REFUSED("overwritten", tape.backward(loss));
 }
 
-TEST_CASE("a plan keeps outside tensors alive") {
+TEST_CASE("a captured handle that is bound to another tensor is noticed at the next call") {
   Tensor outside = tensor_of({3});
   auto read = replay([&] { return outside * 1; });
-  read();
-  read();
-  outside = Tensor();
-  CHECK_VALUES(read(), {3});
+  auto other = replay([&] { return outside * 2; });
+  for (int n = 0; n < 3; ++n) read();
+  other();
+  outside = outside + 1;
+  CHECK_REFUSED("differs", read());
+  CHECK_VALUES(read(), {4});
+}
+
+TEST_CASE("replay carries a recurrent state") {
+  const auto cell = [](const Tensor& gates, const LstmState& state) {
+    return lstm_cell(gates, state.cell + state.hidden);
+  };
+  auto step = replay(cell);
+  const Tensor gates = normal({2, 8});
+  const LstmState start{ones({2, 2}), zeros({2, 2})};
+  const LstmState end = step(gates, step(gates, start));
+  CHECK_CLOSE(end.hidden, 1e-5, numbers(cell(gates, cell(gates, start)).hidden));
 }
 
 TEST_CASE("a body that changes is refused at its second call, with the place") {
