@@ -8,19 +8,19 @@
 namespace spool::detail {
 namespace {
 
-// Sizes are counted in units of a cache line. Classes are exact up to 8 units, and then four to
-// each doubling, which wastes at most a fifth of a block.
+// Sizes are counted in units of a cache line. Classes are exact up to 16 units, and then eight to
+// each doubling, which wastes at most a ninth of a block.
 constexpr std::int64_t unit = 64;
 
 int class_of(std::int64_t bytes) {
   const auto last_unit = static_cast<std::uint64_t>(std::max<std::int64_t>(bytes - 1, 0) / unit);
-  const int shift = std::max(static_cast<int>(std::bit_width(last_unit)) - 3, 0);
-  return 4 * shift + static_cast<int>(last_unit >> shift);
+  const int shift = std::max(static_cast<int>(std::bit_width(last_unit)) - 4, 0);
+  return 8 * shift + static_cast<int>(last_unit >> shift);
 }
 
 std::int64_t bytes_of(int size_class) {
-  const int shift = std::max(size_class / 4 - 1, 0);
-  return (std::int64_t{size_class - 4 * shift + 1} << shift) * unit;
+  const int shift = std::max(size_class / 8 - 1, 0);
+  return (std::int64_t{size_class - 8 * shift + 1} << shift) * unit;
 }
 
 }  // namespace

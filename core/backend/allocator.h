@@ -46,7 +46,7 @@ class Allocator {
   void count_in_use(int size_class);
 
   SpinLock lock_;
-  std::array<Storage*, 256> free_{};
+  std::array<Storage*, 512> free_{};
   MemoryStatistics statistics_;
   bool closed_ = false;
 };
