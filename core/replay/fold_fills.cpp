@@ -26,7 +26,7 @@ struct Fill {
 
 bool is_fill(const Plan& plan, const Call& call) {
   if (call.kind != Call::Kind::formula || call.formula->program().code.size() != 1 ||
-      call.inputs.size() != 1 || !call.inputs[0].is_number || call.outputs.size() != 1)
+      call.inputs.size() != 1 || call.inputs[0].number == nullptr || call.outputs.size() != 1)
     return false;
   const Access& output = call.outputs[0];
   return output.request == Request::write && output.dtype() == DType::f32 &&
@@ -50,7 +50,7 @@ void fold_fills(Plan& plan) {
       if (found == fills.end()) continue;
       Fill& fill = found->second;
       if (takes_numbers(call) && fill.holds_number_at(input)) {
-        input = {.is_number = true, .number = fill.number};
+        input = plan.number(fill.number);
       } else {
         fill.is_read = true;
       }
@@ -73,7 +73,7 @@ void fold_fills(Plan& plan) {
     }
     if (is_fill(plan, call)) {
       fills.insert_or_assign(call.outputs[0].buffer,
-                             Fill{place, static_cast<float>(call.inputs[0].number.real())});
+                             Fill{place, static_cast<float>(call.inputs[0].number->real())});
     }
   }
 }

@@ -54,10 +54,13 @@ class Fusion {
   void add(Call call) {
     Group next(std::move(call));
     if (next.single.kind != Call::Kind::formula || !join(next)) groups_.push_back(std::move(next));
+    finish_all_but(farthest_partner);
   }
 
-  void finish() {
-    for (Group& group : groups_) {
+  /// Moves all but so many of the last groups into the plan.
+  void finish_all_but(std::size_t count) {
+    for (; groups_.size() > count; groups_.pop_front()) {
+      Group& group = groups_.front();
       if (group.is_gone) continue;
       plan_.calls.push_back(group.fused ? std::move(*group.fused).finish(plan_)
                                         : std::move(group.single));
@@ -101,13 +104,13 @@ class Fusion {
   bool join(const Group& next) {
     bool can_move_up = true;
     int attempts = 0;
-    for (std::size_t back = 1; back <= std::min(farthest_partner, groups_.size()); ++back) {
+    for (std::size_t back = 1; back <= groups_.size(); ++back) {
       const std::size_t place = groups_.size() - back;
       Group& group = groups_[place];
       if (!group.is_gone && suits(group, next)) {
         if ((can_move_up || can_move_to_the_end(place)) && merge(group, next)) {
           if (can_move_up) return true;
-          groups_.push_back(Group(std::move(group)));
+          groups_.push_back(std::move(group));
           groups_[place].is_gone = true;
           return true;
         }
@@ -119,7 +122,7 @@ class Fusion {
   }
 
   Plan& plan_;
-  std::vector<Group> groups_;
+  std::deque<Group> groups_;
 };
 
 }  // namespace
@@ -127,7 +130,7 @@ class Fusion {
 void fuse_formulas(Plan& plan) {
   Fusion fusion(plan);
   for (Call& call : std::exchange(plan.calls, {})) fusion.add(std::move(call));
-  fusion.finish();
+  fusion.finish_all_but(0);
 }
 
 }  // namespace spool::detail

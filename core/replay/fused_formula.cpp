@@ -1,7 +1,6 @@
 #include "spool/core/replay/fused_formula.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "spool/core/formula/tracer.h"
 #include "spool/core/replay/hazards.h"
@@ -12,14 +11,6 @@ namespace {
 /// Beyond this a kernel runs out of registers, and compiles slowly on a device.
 constexpr std::size_t most_instructions = 160;
 
-bool is_same_operand(const Access& a, const Access& b) {
-  const auto bits = [](Scalar number) {
-    return std::tuple(number.is_integer(), number.integer(),
-                      std::bit_cast<std::uint64_t>(number.real()));
-  };
-  return is_same(a, b) && a.is_number == b.is_number && bits(a.number) == bits(b.number);
-}
-
 }  // namespace
 
 int FusedFormula::add(const ir::Instruction& instruction) {
@@ -29,7 +20,7 @@ int FusedFormula::add(const ir::Instruction& instruction) {
 
 int FusedFormula::input_for(const Access& access) {
   const auto found = std::ranges::find_if(
-      call_.inputs, [&](const Access& input) { return is_same_operand(input, access); });
+      call_.inputs, [&](const Access& input) { return is_same(input, access); });
   const auto number = static_cast<int>(found - call_.inputs.begin());
   if (found == call_.inputs.end()) call_.inputs.push_back(access.as_input());
   return number;

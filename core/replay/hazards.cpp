@@ -7,8 +7,6 @@
 namespace spool::detail {
 namespace {
 
-bool intersect(const Bytes& a, const Bytes& b) { return a.begin < b.end && b.begin < a.end; }
-
 bool writes_any(const Call& writer, const std::vector<Access>& accesses) {
   for (const Access& output : writer.outputs) {
     for (const Access& other : accesses) {
@@ -34,13 +32,13 @@ std::optional<Bytes> within_period(const Access& access, std::int64_t period) {
 }
 
 bool may_overlap(const Access& a, const Access& b) {
-  if (!a.has_data() || a.buffer != b.buffer || !intersect(a.bytes(), b.bytes())) return false;
+  if (!a.has_data() || a.buffer != b.buffer || !a.bytes().intersects(b.bytes())) return false;
   // Slices of an inner axis take turns in memory.
   return std::ranges::none_of(a.strides(), [&](std::int64_t stride) {
     if (stride <= 1) return false;
     const std::optional<Bytes> of_a = within_period(a, stride * size_of(a.dtype()));
     const std::optional<Bytes> of_b = within_period(b, stride * size_of(a.dtype()));
-    return of_a && of_b && !intersect(*of_a, *of_b);
+    return of_a && of_b && !of_a->intersects(*of_b);
   });
 }
 

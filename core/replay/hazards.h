@@ -9,7 +9,8 @@
 namespace spool::detail {
 
 inline bool is_same(const Access& a, const Access& b) {
-  return a.buffer == b.buffer && a.offset == b.offset && a.geometry == b.geometry;
+  return a.buffer == b.buffer && a.offset == b.offset && a.geometry == b.geometry &&
+         a.number == b.number;
 }
 
 /// The remainders, modulo `period`, of the offsets of its bytes. None if they are not one range.

@@ -16,6 +16,12 @@ const Geometry* Plan::geometry(DType dtype, const Shape& shape, const Strides& s
   return &*geometries_.insert(geometry).first;
 }
 
+Access Plan::number(Scalar value) {
+  const std::tuple bits(value.is_integer(), value.integer(),
+                        std::bit_cast<std::uint64_t>(value.real()));
+  return {.number = &numbers_.emplace(bits, value).first->second};
+}
+
 std::string identity_of(const ir::Program& program) {
   std::vector<std::int64_t> words = {program.input_count, std::ssize(program.code),
                                      std::ssize(program.outputs)};

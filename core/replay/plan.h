@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -26,6 +27,7 @@ struct Bytes {
   std::int64_t end = 0;
 
   std::int64_t size() const { return end - begin; }
+  bool intersects(const Bytes& other) const { return begin < other.end && other.begin < end; }
 };
 
 /// A tensor's layout. A plan holds each once, so equal ones have equal addresses.
@@ -47,11 +49,10 @@ struct Access {
   std::int64_t offset = 0;  // in bytes
   int buffer = -1;
   Request request = Request::skip;  // of an output
-  bool is_number = false;
-  Scalar number{};
+  const Scalar* number = nullptr;   // held once, like a geometry
 
   bool has_data() const { return buffer >= 0; }
-  Access as_input() const { return {geometry, offset, buffer, Request::skip, is_number, number}; }
+  Access as_input() const { return {geometry, offset, buffer, Request::skip, number}; }
   DType dtype() const { return geometry->dtype; }
   const Shape& shape() const { return geometry->shape; }
   const Strides& strides() const { return geometry->strides; }
@@ -125,6 +126,7 @@ class Plan {
 
   const Geometry* geometry(DType dtype, const Shape& shape, const Strides& strides);
   const Shape* shape(const Shape& sizes) { return &geometry(DType::u8, sizes, sizes)->shape; }
+  Access number(Scalar value);
   /// Equal programs give one formula, whose kernels are then compiled once.
   const Formula* formula(const ir::Program& program);
   const Action* action(Action action) { return &actions_.emplace_back(std::move(action)); }
@@ -153,6 +155,7 @@ class Plan {
 
   std::unordered_set<Geometry, GeometryHash> geometries_;
   std::unordered_map<std::string, std::unique_ptr<Formula>> formulas_;
+  std::map<std::tuple<bool, std::int64_t, std::uint64_t>, Scalar> numbers_;
   std::deque<Action> actions_;
   std::unordered_set<std::string> texts_;
 };

@@ -6,9 +6,9 @@ namespace spool::detail {
 namespace {
 
 std::string describe_access(const Plan& plan, const Access& access) {
-  if (access.is_number) {
-    return access.number.is_integer() ? std::to_string(access.number.integer())
-                                      : fmt::format("{}", access.number.real());
+  if (access.number != nullptr) {
+    return access.number->is_integer() ? std::to_string(access.number->integer())
+                                       : fmt::format("{}", access.number->real());
   }
   if (!access.has_data()) return "_";
   constexpr std::array roles = {"temporary", "captured", "given", "result"};

@@ -81,8 +81,9 @@ std::uint64_t Recorder::hash_of(const Access& access) const {
   std::uint64_t hash = mix(access.buffer, static_cast<std::uint64_t>(access.request));
   hash = mix(mix(hash, access.offset), access.geometry != nullptr ? access.geometry->hash : 0);
   if (access.has_data()) return mix(hash, identities_[access.buffer]);
-  return mix(mix(hash, std::bit_cast<std::uint64_t>(access.number.real())),
-             access.number.is_integer() ? access.number.integer() : 1);
+  if (access.number == nullptr) return hash;
+  return mix(mix(hash, std::bit_cast<std::uint64_t>(access.number->real())),
+             access.number->is_integer() ? access.number->integer() : 1);
 }
 
 Call& Recorder::add(Call call, std::uint64_t hash) {
@@ -118,9 +119,8 @@ void Recorder::formula(const FormulaCall& call) {
   inputs.reserve(call.inputs.size());
   outputs.reserve(call.outputs.size());
   for (const Operand& input : call.inputs) {
-    inputs.push_back(input.tensor() != nullptr
-                         ? access_to(*input.tensor())
-                         : Access{.is_number = true, .number = input.number()});
+    inputs.push_back(input.tensor() != nullptr ? access_to(*input.tensor())
+                                               : plan_.number(input.number()));
     if (inputs.back().geometry != nullptr && !inputs.back().has_data())
       inputs.back().geometry = plan_.geometry(inputs.back().dtype(), {}, {});
   }

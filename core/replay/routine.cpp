@@ -15,7 +15,8 @@ void dispatch(Backend& backend, const Call& call, std::span<const Tensor> inputs
   if (call.kind == Call::Kind::other) return (*call.action)(backend, inputs, outputs);
   std::array<Operand, max_operands> operands;
   for (std::size_t n = 0; n < inputs.size(); ++n)
-    operands[n] = call.inputs[n].is_number ? Operand(call.inputs[n].number) : Operand(inputs[n]);
+    operands[n] =
+        call.inputs[n].number != nullptr ? Operand(*call.inputs[n].number) : Operand(inputs[n]);
   backend.formula({*call.formula,
                    {operands.data(), inputs.size()},
                    outputs,

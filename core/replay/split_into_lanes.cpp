@@ -13,6 +13,9 @@ namespace {
 /// Less than this for each lane is not worth a meeting of the threads.
 constexpr std::int64_t least_lane_work = 150'000;
 
+/// Smaller shares are worth it only to keep a section going.
+constexpr std::int64_t least_lane_elements = 32;
+
 struct Placed {
   Call call;
   int axis = 0;
@@ -65,7 +68,9 @@ class Sections {
     });
     may_fail_ = may_fail_ || next.call.may_fail;
     writes_outside_ = writes_outside_ || writes_outside(plan_, next.call);
-    work_ += work_of(next.call);
+    const bool is_tiny = next.call.kind == Call::Kind::formula &&
+                         next.call.shape->count() < least_lane_elements * lanes_;
+    if (!is_tiny) work_ += work_of(next.call);
     open_.push_back(std::move(next));
   }
 

@@ -40,6 +40,25 @@ bool is_like(const Tensor& model, bool is_stood_in_for, const Tensor& tensor) {
   return shares_storage(model, tensor) && fields(model).offset == fields(tensor).offset;
 }
 
+/// Borrowed memory can lie inside another buffer without starting where that does.
+void refuse_overlapping_loans(const Plan& plan, std::span<const Tensor> buffers) {
+  const auto range_of = [&](std::size_t n) {
+    const auto start = reinterpret_cast<std::intptr_t>(buffers[n].address());
+    return Bytes{start + plan.buffers[n].reach.begin, start + plan.buffers[n].reach.end};
+  };
+  for (std::size_t loan = 1; loan < buffers.size(); ++loan) {
+    if (fields(buffers[loan]).storage->allocator != nullptr) continue;
+    for (std::size_t n = 1; n < buffers.size(); ++n) {
+      if (n == loan || !(plan.buffers[n].is_written || plan.buffers[loan].is_written) ||
+          !range_of(loan).intersects(range_of(n)))
+        continue;
+      fail(
+          "replay: a borrowed tensor overlaps another, and the body writes to one of them; borrow "
+          "the memory once, and take views of that");
+    }
+  }
+}
+
 /// Of the first of these calls.
 std::string whereabouts(std::span<const Call> calls) {
   for (const Call& call : calls) {
@@ -255,6 +274,7 @@ void Trace::bind(std::span<const Tensor> arguments, Backend& backend,
       buffers[n] = backend.empty({buffer.reach.end}, DType::u8);
     if (buffer.is_written) ++fields(buffers[n]).storage->version;
   }
+  refuse_overlapping_loans(plan, buffers);
 }
 
 std::vector<Tensor> Trace::finish(std::span<const Tensor> buffers) const {

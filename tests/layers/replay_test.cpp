@@ -309,6 +309,10 @@ TEST_CASE("what a plan cannot repeat is refused, and changes nothing") {
            w.assign(borrow(std::span(local), {2}));
          }),
          "borrows memory");
+    std::array memory = {1.0F, 2.0F, 3.0F};
+    const Tensor front = borrow(std::span(memory).first(2), {2});
+    CHECK_REFUSED("overlaps another", replay([&](const Tensor& x) { front.assign(x + 1); })(
+                                          borrow(std::span(memory).last(2), {2})));
   }
   CHECK_REFUSED("max_plans", replay([] {}, {.max_plans = 0}));
 }

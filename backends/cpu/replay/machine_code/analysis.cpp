@@ -85,13 +85,13 @@ void Analysis::read_program(const Call& call, const Loops& loops) {
   for (ir::Instruction& instruction : source.code) {
     if (instruction.op == ir::Op::row_size)
       instruction = {.op = ir::Op::constant, .constant = loops.row_size()};
-    if (instruction.op == ir::Op::input && call.inputs[instruction.number].is_number)
-      instruction = {.op = ir::Op::constant, .constant = call.inputs[instruction.number].number};
+    if (instruction.op == ir::Op::input && call.inputs[instruction.number].number != nullptr)
+      instruction = {.op = ir::Op::constant, .constant = *call.inputs[instruction.number].number};
     if (instruction.op == ir::Op::require) instruction.arguments[1] = -1;
   }
   std::vector<DType> dtypes(call.inputs.size() + call.outputs.size());
   for (std::size_t n = 0; n < dtypes.size(); ++n)
-    dtypes[n] = call.operand(n).is_number ? DType::f32 : call.operand(n).dtype();
+    dtypes[n] = call.operand(n).number != nullptr ? DType::f32 : call.operand(n).dtype();
   program = with_kinds(source, std::span(dtypes).first(call.inputs.size()),
                        std::span(dtypes).subspan(call.inputs.size()));
 }

@@ -5,7 +5,6 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "spool/backends/cpu/replay/machine_code/assembler.h"
 #include "spool/backends/cpu/replay/machine_code/lowering.h"
@@ -164,12 +163,10 @@ std::string form_of(const Call& call) {
   const std::size_t operands = call.inputs.size() + call.outputs.size();
   for (std::size_t n = 0; n < operands; ++n) {
     const Access& access = call.operand(n);
-    std::uint64_t traits = static_cast<int>(access.request) * 4 + (access.has_data() ? 2 : 0) +
-                           (access.number.is_integer() ? 1 : 0);
+    std::uint64_t traits = static_cast<int>(access.request) * 2 + (access.has_data() ? 1 : 0);
     for (std::size_t other = 0; other < operands && access.request != Request::skip; ++other)
       traits = 2 * traits + (may_overlap(access, call.operand(other)) ? 1 : 0);
-    words.insert(words.end(), {word(access.geometry), traits,
-                               std::bit_cast<std::uint64_t>(access.number.real())});
+    words.insert(words.end(), {word(access.geometry), traits, word(access.number)});
   }
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]};
 }
