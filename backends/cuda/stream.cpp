@@ -43,6 +43,7 @@ std::vector<cudaStream_t> Stream::other_homes(List<const Tensor*> tensors) const
     if (tensor == nullptr || !tensor->has_data()) continue;
     if (tensor->device() != device_)
       fail("{} cannot use a tensor on {}", device_, tensor->device());
+    tensor->address();  // throws for one of replay's placeholders, which has no home
     auto* home = static_cast<cudaStream_t>(fields(*tensor).storage->allocator->home.get());
     if (home != handle() && std::ranges::count(others, home) == 0) others.push_back(home);
   }

@@ -43,14 +43,14 @@ class JobTest(ProgramTest):
         self.assertNotEqual(job.returncode, 0)
         return errors
 
-    def assert_same_model(self, *outs):
-        """Each tensor to a thousandth of its norm."""
+    def assert_same(self, pattern, share, *outs):
+        """Each tensor whose name fits, to this share of its norm."""
         got, want = (read_values(self.folder / out / CHECKPOINT) for out in outs)
-        names = [name for name in want if name.startswith("model.")]
+        names = [name for name in want if re.search(pattern, name)]
         self.assertTrue(names)
         for name in names:
             error = sum((a - b) ** 2 for a, b in zip(got[name], want[name], strict=True))
-            self.assertLessEqual(error, 1e-6 * sum(b * b for b in want[name]), name)
+            self.assertLessEqual(error, share**2 * sum(b * b for b in want[name]), name)
 
 
 class Mishaps(JobTest):
@@ -126,7 +126,7 @@ class Ntm(Training, JobTest):
         self.finish(3, *self.flags, "--out", "changing", "--steps", 4, "--no-replay")
         self.output("--out", "changing", "--resume", "--steps", 8, "--replay")
         self.finish(2, "--out", "changing", "--resume", "--steps", 12)
-        self.assert_same_model("changing", "one")
+        self.assert_same(r"^model\.", 1e-3, "changing", "one")
 
         lines = read_metrics(self.folder / "changing")
         self.assertEqual([line["ranks"] for line in lines], [3, 1, 2])
@@ -172,7 +172,10 @@ class OnDevices(JobTest):
         for device in ("cpu", "cuda"):
             flags = ("--data=data", "--dim=32", "--epochs=2", "--device", device, "--out", device)
             self.finish(2, *flags)
-        self.assert_same_model("cuda", "cpu")
+        # Where a gradient is nearly 0, Adam turns its rounding into a whole step of the weight.
+        self.assert_same(r"\.exp_avg$", 2e-5, "cuda", "cpu")
+        got, want = (read_metrics(self.folder / out)[-1] for out in ("cuda", "cpu"))
+        self.assertAlmostEqual(got["train_loss"], want["train_loss"], delta=1e-4)
 
 
 class Bench(JobTest):
