@@ -137,11 +137,12 @@ class Comparison(ProgramTest):
         rows = [
             line[2:-2].split(" | ") for line in result.stdout.splitlines() if line.startswith("| `")
         ]
-        steps, first, plan, *growth, memory, busy = rows
-        self.assertEqual(steps[3:6], ["4,000,000", "", "0.00000100"])
-        for ratio in steps[6:]:
+        leads, steps, first, plan, *growth, memory, busy = rows
+        self.assertEqual(steps[3:], ["4,000,000", "4,000,000", "", "0.00000100"])
+        self.assertEqual(leads[3:], [""])
+        for ratio in leads[1:3]:
             self.assertRegex(ratio, r"^0\.\d+ \(0\.\d+ to 0\.\d+\)$")
-        self.assertEqual([len(row) for row in (steps, first, plan, memory, busy)], [8, 6, 8, 4, 3])
+        self.assertEqual([len(row) for row in (steps, first, plan, memory, busy)], [7, 7, 8, 4, 3])
         self.assertEqual(memory[3], "3.00")
         self.assertGreaterEqual(max(int(row[1].replace(",", "")) for row in growth), 100_000)
 

@@ -39,17 +39,18 @@ class Bench:
     def python(self, title: str, environment: str, *arguments: object) -> Program:
         return Program(title, [self.peers / environment / "bin/python", "-B", *arguments])
 
-    def pytorch(self) -> Program:
-        return self.python("PyTorch", "torch", HERE / "run_torch.py")
+    def pytorch(self, title: str = "PyTorch", mode: str = "eager") -> Program:
+        return self.python(title, "torch", HERE / "run_torch.py", "--mode", mode)
 
     def all_peers(self) -> list[Program]:
         peers = [
             self.pytorch(),
+            self.pytorch("PyTorch on oneDNN", "onednn"),
             Program("libtorch", [self.peers / "run_libtorch"]),
             self.python("JAX", "jax", HERE / "run_jax.py", "--inputs", self.peers / "inputs"),
         ]
         if self.compile:
-            peers.append(Program("torch.compile", [*peers[0].command, "--mode", "compile"]))
+            peers.append(self.pytorch("torch.compile", "compile"))
         return [replace(peer, environment=KEEP_MEMORY) for peer in peers]
 
 
@@ -100,18 +101,30 @@ def steps(bench: Bench) -> None:
             for lines in zip(*rounds, strict=True)
         ]
 
-    def lead(rounds: list[list[Line]], mode: int) -> str:
-        fastest = [min(line.get("ms", math.inf) for line in lines[2:]) for lines in rounds]
-        return with_range(
-            [ms / lines[mode]["ms"] for ms, lines in zip(fastest, rounds, strict=True)]
-        )
+    def lead(rounds: list[list[Line]], mode: int, peers: slice) -> str:
+        ratios = [
+            min(line.get("ms", math.inf) for line in lines[peers]) / lines[mode]["ms"]
+            for lines in rounds
+        ]
+        return with_range(ratios) if math.isfinite(ratios[0]) else ""
 
     titles = [program.title for program in programs]
+    libtorch = titles.index("libtorch")
+    leads = {
+        "Replayed, against the fastest": (1, slice(2, None)),
+        "Eager, against the fastest": (0, slice(2, None)),
+        "Eager, against libtorch": (0, slice(libtorch, libtorch + 1)),
+    }
     print_table(
-        f"Milliseconds a step, as the median of {bench.rounds} round(s). A ratio is the fastest "
-        "peer's time over Spool's in the same round, so below 1 Spool loses.",
-        ["Workload", *titles, "Ratio, eager", "Ratio, replayed"],
-        ([f"`{name}`", *medians(r, "ms"), lead(r, 0), lead(r, 1)] for name, r in results.items()),
+        "A peer's time over Spool's in the same round, so below 1 Spool loses: the median of "
+        f"{bench.rounds} round(s), and their range.",
+        ["Workload", *leads],
+        ([f"`{name}`", *(lead(r, *x) for x in leads.values())] for name, r in results.items()),
+    )
+    print_table(
+        "Milliseconds a step, as the median of the rounds.",
+        ["Workload", *titles],
+        ([f"`{name}`", *medians(rounds, "ms")] for name, rounds in results.items()),
     )
     print_table(
         "Milliseconds for the first step, with any recording, planning or compiling.",

@@ -1,6 +1,7 @@
-"""Times the workloads of models.py in PyTorch: eager, compiled, or under a CUDA graph."""
+"""Times the workloads of models.py in PyTorch: eager, on oneDNN, compiled, or as a CUDA graph."""
 
 import json
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,12 @@ from models import WORKLOADS, Chain, Ntm
 from timing import Step, command_line, median_seconds, names_in, report
 from torch import Tensor
 
-PEERS = {"eager": "pytorch", "compile": "torch.compile", "graph": "pytorch-graph"}
+PEERS = {
+    "eager": "pytorch",
+    "onednn": "pytorch-onednn",
+    "compile": "torch.compile",
+    "graph": "pytorch-graph",
+}
 
 
 def graphed(update: Callable[[], Tensor]) -> Step:
@@ -42,6 +48,8 @@ def stepper(name: str, device: str, mode: str) -> Step | None:
     optimizer = torch.optim.Adam(model.params.values(), fused=True, capturable=mode == "graph")
 
     loss_of = model.loss
+    if mode == "onednn" and isinstance(model, Chain | Ntm):
+        return None  # their products are too small to pay for a call into Python
     if mode == "compile" and isinstance(model, Chain):
         return None  # 3,000 unrolled operations take too long to compile
     if mode == "compile" and isinstance(model, Ntm):  # as would 41 unrolled cells
@@ -57,6 +65,19 @@ def stepper(name: str, device: str, mode: str) -> Step | None:
         return loss.detach()
 
     return graphed(update) if mode == "graph" else lambda: update().item()
+
+
+def multiply_with_onednn() -> torch.library.Library:
+    """While the result lives. MKL, the default, is half as fast on some AMD processors."""
+
+    def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise.default(a, b.T, bias, "none", [], "")
+
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
+        library.impl("mm", product, "CPU")
+        library.impl("addmm", lambda bias, a, b: product(a, b, bias), "CPU")
+    return library
 
 
 def start_up(device: str) -> None:
@@ -84,6 +105,7 @@ def main() -> None:
         parser.error("--mode graph needs --device cuda")
     torch.set_flush_denormal(True)
     torch.backends.cudnn.allow_tf32 = False  # as in Spool
+    _kernels = multiply_with_onednn() if args.mode == "onednn" else None
     start_up(args.device)
     for name in names_in(args.workloads):
         report(PEERS[args.mode], name, partial(stepper, name, args.device, args.mode), args.seconds)
