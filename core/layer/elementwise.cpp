@@ -104,14 +104,14 @@ void forward_elementwise(Forward& c, const Formula& value, std::span<const Scala
                          const RunOptions& rows) {
   ShortList<Operand> operands;
   for (int n = 0; n < c.input_count(); ++n) operands.push_back(c.input(n));
-  std::optional<Tensor> noise;
-  if (c.info().resources.random) {
-    operands.push_back(c.training()
-                           ? Operand(noise.emplace(c.stash(c.random().uniform(c.output_shape()))))
-                           : Operand(mean_noise));
-  }
-  for (const Scalar& number : numbers) operands.push_back(number);
-  c.run(value, operands.items(), {c.output()}, rows);
+  const auto finish = [&] {
+    for (const Scalar& number : numbers) operands.push_back(number);
+    c.run(value, operands.items(), {c.output()}, rows);
+  };
+  if (!c.info().resources.random) return finish();
+  const Tensor noise = c.training() ? c.stash(c.random().uniform(c.output_shape())) : Tensor();
+  operands.push_back(c.training() ? Operand(noise) : Operand(mean_noise));
+  finish();
 }
 
 void backward_elementwise(Backward& c, const Formula& value, const Formula& gradient,

@@ -61,6 +61,8 @@ class Reader {
 template <class T, class Body, class... Readers>
 HWY_INLINE void for_each_vector(const Extent& extent, const Body& body, Readers... readers) {
   const std::int64_t count = extent.count;
+  // As for numbers and short rows, where setting the loops up would take longer than the work.
+  if (count > 0 && count <= lanes_of(Full<T>())) return body(0, readers.take()...);
   const std::int64_t width = (readers.skip() | ...) == 0 ? count : extent.width;
   for (std::int64_t i = 0; i < count; (readers.end_line(), ...)) {
     const std::int64_t end = i + width;
