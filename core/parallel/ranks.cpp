@@ -75,8 +75,8 @@ void Ranks::broadcast(const TensorMap& tensors) const {
   job_->agree("broadcasting tensors", detail::describe_each(tensors));
   for (const auto& [name, tensor] : tensors) {
     const std::string bytes = job_->broadcast(is_root() ? detail::contents_of(tensor) : "");
-    tensor.assign(
-        detail::with_contents(tensor, bytes));  // on rank 0 too, so that all act as if loaded
+    // On rank 0 too, so that all act as if loaded.
+    tensor.assign(detail::with_contents(tensor, bytes));
   }
   detail::settings_changed();
 }

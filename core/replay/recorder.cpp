@@ -146,8 +146,7 @@ void Recorder::copy_from_host(const void* source, const Tensor& target) {
 void Recorder::copy_to_host(const Tensor& source, void* /*target*/) {
   fail(
       "the body reads the tensor {} on the host, which a plan cannot repeat; return the tensor, "
-      "and "
-      "read it outside",
+      "and read it outside",
       source.shape());
 }
 

@@ -132,10 +132,13 @@ class Replayer::State {
 
   std::unique_ptr<Trace> record(std::span<const Tensor> arguments, Backend& backend) {
     ++statistics.recordings;
+    const auto trace_with = [&](Trace::Arguments held) {
+      return std::make_unique<Trace>(body_, arguments, backend, held, statistics.recorded_calls);
+    };
     try {
-      auto trace = std::make_unique<Trace>(body_, arguments, backend, Trace::Arguments::by_layout);
+      std::unique_ptr<Trace> trace = trace_with(Trace::Arguments::by_layout);
       if (trace->holds_for(arguments, backend)) return trace;
-      return std::make_unique<Trace>(body_, arguments, backend, Trace::Arguments::by_identity);
+      return trace_with(Trace::Arguments::by_identity);
     } catch (const Error& error) {
       fail("replay: {}", error.what());
     }

@@ -185,11 +185,12 @@ ParameterState& recorded_state(const StorageRef& parameter) {
 }
 
 Trace::Trace(const Replayer::Body& body, std::span<const Tensor> arguments, Backend& backend,
-             Arguments held)
+             Arguments held, std::int64_t expected_calls)
     : witness_(backend.empty({}, DType::u8)),
       threads_(backend.threads()),
       mode_(current_mode()),
       has_fixed_mode_(thread_state.mode != nullptr) {
+  plan.calls.reserve(expected_calls);
   Tracing(*this, backend, held).record(body, arguments);
 }
 

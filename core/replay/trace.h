@@ -16,7 +16,7 @@ class Trace {
   enum class Arguments : std::uint8_t { by_layout, by_identity };
 
   Trace(const Replayer::Body& body, std::span<const Tensor> arguments, Backend& backend,
-        Arguments held);
+        Arguments held, std::int64_t expected_calls);
 
   /// Whether the body would be recorded under the same conditions now.
   bool holds_for(std::span<const Tensor> arguments, Backend& backend) const;

@@ -113,8 +113,8 @@ class HostRoutine final : public Routine {
   const Plan& plan_;
   MachineCode code_;
   std::vector<Step> steps_;  // one for each call
-  std::vector<std::vector<std::size_t>>
-      runs_;  // of steps: where each lane begins, and the last ends
+  // For each run of steps, where each lane begins, and where the last ends.
+  std::vector<std::vector<std::size_t>> runs_;
   std::vector<void*> addresses_;
   std::vector<std::vector<Use>> uses_{plan_.buffers.size()};
   std::vector<std::byte*> starts_{plan_.buffers.size()};  // of the buffers, in the last run
