@@ -5,8 +5,6 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(Threads REQUIRED)
-# Debian's CMake package of libzip needs libzip's programs too.
-find_library(SPOOL_ZIP_LIBRARY zip REQUIRED)
 # libbacktrace comes with GCC, in a folder of its own that other compilers search only for libraries.
 find_path(SPOOL_BACKTRACE_INCLUDE backtrace.h HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include REQUIRED)
 
@@ -39,15 +37,24 @@ set(highway_targets HWY_DISABLED_TARGETS=HWY_SSSE3)
 target_compile_definitions(spool_library PRIVATE ${highway_targets})
 target_link_libraries(spool_library
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE ZLIB::ZLIB zip backtrace hwy::hwy ${CMAKE_DL_LIBS}
+  PRIVATE ZLIB::ZLIB backtrace hwy::hwy ${CMAKE_DL_LIBS}
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# For a library without a usable CMake package. An installed Spool names it, and not its path here.
+function(link_plain name header)
+  find_library(SPOOL_${name}_LIBRARY ${name} REQUIRED)
+  find_path(SPOOL_${name}_INCLUDE ${header} REQUIRED)
+  target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_${name}_INCLUDE})
+  target_link_libraries(spool_library PRIVATE $<BUILD_INTERFACE:${SPOOL_${name}_LIBRARY}> $<INSTALL_INTERFACE:${name}>)
+endfunction()
+link_plain(zip zip.h)  # Debian's package needs libzip's programs too
 if(SPOOL_USE_XBYAK)
   find_path(SPOOL_XBYAK_INCLUDE xbyak/xbyak.h REQUIRED)
   target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_XBYAK_INCLUDE})
 endif()
 if(SPOOL_USE_FFTW)
-  find_library(SPOOL_FFTW_LIBRARY fftw3f REQUIRED)
-  target_link_libraries(spool_library PRIVATE fftw3f fftw3)
+  link_plain(fftw3f fftw3.h)
+  link_plain(fftw3 fftw3.h)
   target_compile_definitions(spool_library PRIVATE SPOOL_USE_FFTW)
 endif()
 

@@ -145,7 +145,8 @@ CompactBilinear::CompactBilinear(std::int64_t lhs_channels, std::int64_t rhs_cha
 }
 
 Tensor CompactBilinear::operator()(const Tensor& lhs, const Tensor& rhs) const {
-  return compact_bilinear(lhs, rhs, h0, s0, h1, s1, {.out_dim = out_dim});
+  return compact_bilinear(lhs, rhs, h0, detail::to_match(s0, lhs), h1, detail::to_match(s1, rhs),
+                          {.out_dim = out_dim});
 }
 
 void CompactBilinear::visit(Visitor& v) {

@@ -1,5 +1,5 @@
-// Each founding layer on [65536, 1024] in f32, as a share of a copy's bandwidth. Every byte of a
-// direction's inputs and outputs counts once.
+// Five memory-bound layers on [65536, 1024] in f32, as a share of a copy's bandwidth. Every byte of
+// a direction's inputs and outputs counts once.
 
 #include <spool/spool.h>
 

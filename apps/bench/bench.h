@@ -20,7 +20,7 @@ std::vector<std::string> workload_names();
 /// Checks and times one training step, and prints a line of JSON.
 void run_workload(const std::string& name, Execution execution, const Options& options);
 
-/// Times each founding layer beside a plain copy, and prints a line of JSON for each direction.
+/// Times memory-bound layers beside a plain copy, and prints a line of JSON for each direction.
 void run_bandwidth(const Options& options);
 
 /// Prints the time and memory of the copy task's eager step at two lengths, a line of JSON for

@@ -34,8 +34,7 @@ int main(int argc, char** argv) {
   return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
     std::vector<std::string> choices = names;
     choices.insert(choices.end(), {"bandwidth", "lengths", "planning", "ranks", "-"});
-    program.description(
-        "Times training steps, planning, and the founding layers' use of memory bandwidth.");
+    program.description("Times training steps, planning, and layers' use of memory bandwidth.");
     program
         .add_option(
             "WORKLOAD", names,

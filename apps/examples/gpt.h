@@ -106,8 +106,8 @@ struct Gpt {
   bool recomputes = false;   ///< keeps only each block's input for backward
 };
 
-/// How transformers' files differ: they have a prefix, a stored causal mask, and weights of [in,
-/// out].
+/// How transformers' files differ: they have a prefix, a stored causal mask, and weights of
+/// [in, out].
 inline const LoadOptions from_transformers = {.rename = {{"transformer.", ""}},
                                               .skip = {"*.attn.bias", "*.attn.masked_bias"},
                                               .transpose = {"*.c_*.weight"},

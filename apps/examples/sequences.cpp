@@ -63,9 +63,8 @@ std::vector<Tensor> read_sequences(const Options& options) {
     if (x.rank() != 2)
       fail("sequence {} of {} must be [length, features], not {}", sequences.size(), options.data,
            x.shape());
-    const auto length =
-        sum(max(x == x, {.axis = 1}))
-            .item<std::int64_t>();  // NOLINT(misc-redundant-expression): NaN differs
+    // NOLINTNEXTLINE(misc-redundant-expression): NaN differs
+    const auto length = sum(max(x == x, {.axis = 1})).item<std::int64_t>();
     sequences.push_back(slice(x, {.end = length}));
     if (length < 2 || !std::isfinite(sum(sequences.back()).item()))
       fail("sequence {} of {} needs two steps or more, all of them finite", sequences.size() - 1,

@@ -5,6 +5,7 @@
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/matrix.h"
+#include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/room.h"
 #include "spool/core/backend/staging.h"
 
@@ -69,7 +70,7 @@ void softmax_row_grad(const float* weights, float* gradient, std::int64_t count)
 /// One item of the batch, with room for what is computed from it.
 class Head {
  public:
-  Head(const Attention& attention, std::int64_t item, std::int64_t block)
+  Head(const AttentionCall& attention, std::int64_t item, std::int64_t block)
       : query(matrix_of<const float>(attention.query, item)),
         key(matrix_of<const float>(attention.key, item)),
         value(matrix_of<const float>(attention.value, item)),
@@ -134,13 +135,13 @@ class Head {
     return count <= 2 * line ? round_up(count, line) : (divide_up(count, line) | 1) * line;
   }
 
-  const Attention& attention_;
+  const AttentionCall& attention_;
   std::int64_t item_;
   float* room_;
 };
 
-void attend_queries(const Attention& attention, const Tensor& y, std::int64_t item, Range queries,
-                    std::int64_t block) {
+void attend_queries(const AttentionCall& attention, const Tensor& y, std::int64_t item,
+                    Range queries, std::int64_t block) {
   Head head(attention, item, block);
   const Matrix<const float> transposed_key = head.prepared(head.key.transposed());
   const Matrix<const float> value = head.prepared(head.value);
@@ -152,7 +153,7 @@ void attend_queries(const Attention& attention, const Tensor& y, std::int64_t it
   }
 }
 
-void attend_head_grad(const Attention& attention, const Tensor& dy,
+void attend_head_grad(const AttentionCall& attention, const Tensor& dy,
                       const std::array<Destination, 3>& gradients, std::int64_t item,
                       std::int64_t block) {
   Head head(attention, item, block);
@@ -199,15 +200,13 @@ HWY_EXPORT(attend_queries);
 HWY_EXPORT(attend_head_grad);
 
 /// How many queries go together. Few waste less along the diagonal; many read the keys less often.
-std::int64_t block_of(const Attention& attention) {
+std::int64_t block_of(const AttentionCall& attention) {
   const std::int64_t keys = attention.key.size(-2);
-  return std::min<std::int64_t>(attention.causal && keys <= 256 ? 24
-                                : keys <= 1024                  ? 48
-                                                                : 96,
-                                attention.query.size(-2));
+  const std::int64_t most = attention.causal && keys <= 256 ? 24 : keys <= 1024 ? 48 : 96;
+  return std::min(most, attention.query.size(-2));
 }
 
-std::int64_t work_for_each_query(const Attention& attention) {
+std::int64_t work_for_each_query(const AttentionCall& attention) {
   return attention.key.size(-2) * (attention.key.size(-1) + attention.value.size(-1) + 32) / 2;
 }
 
@@ -217,12 +216,13 @@ Tensor as_single(Backend& backend, const Tensor& x) {
 
 }  // namespace
 
-void CpuBackend::attend(const Attention& attention, const Tensor& y) {
+void CpuBackend::attend(const AttentionCall& attention, const Tensor& y) {
   if (y.dtype() == DType::f64) return Backend::attend(attention, y);
   const Tensor query = as_single(*this, attention.query);
   const Tensor key = as_single(*this, attention.key);
   const Tensor value = as_single(*this, attention.value);
-  const Attention singles = {query, key, value, attention.mask, attention.scale, attention.causal};
+  const AttentionCall singles = {query,           key, value, attention.mask, attention.scale,
+                                 attention.causal};
   const std::int64_t block = block_of(attention);
   const std::int64_t queries = query.size(-2);
   const std::int64_t blocks = divide_up(queries, block);
@@ -242,14 +242,15 @@ void CpuBackend::attend(const Attention& attention, const Tensor& y) {
       });
 }
 
-void CpuBackend::attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+void CpuBackend::attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                              Destination dkey, Destination dvalue) {
   if (dy.dtype() == DType::f64) return Backend::attend_grad(attention, dy, dquery, dkey, dvalue);
   const Tensor query = as_single(*this, attention.query);
   const Tensor key = as_single(*this, attention.key);
   const Tensor value = as_single(*this, attention.value);
   const Tensor gradient = as_single(*this, dy);
-  const Attention singles = {query, key, value, attention.mask, attention.scale, attention.causal};
+  const AttentionCall singles = {query,           key, value, attention.mask, attention.scale,
+                                 attention.causal};
 
   const std::array given = {dquery, dkey, dvalue};
   std::array<Destination, 3> targets = given;

@@ -3,6 +3,7 @@
 // is a group of its own, vectors run along the channels instead.
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/room.h"
 #include "spool/backends/cpu/sliding.h"
 #include "spool/backends/cpu/winograd.h"
@@ -57,7 +58,7 @@ HWY_INLINE void for_each_run(const Sliding& s, Range places, Range lines, const 
   const std::int64_t width = s.result_size.width;
   // How many places of a row end within the image.
   const std::int64_t inside =
-      Window{kernel, stride, 0, dilation}.places(1, size.width + padding.width);
+      KernelWindow{kernel, stride, 0, dilation}.places(1, size.width + padding.width);
   for (std::int64_t row = places.begin / width; row * width < places.end; ++row) {
     const std::int64_t top = row % s.result_size.height * stride.height - padding.height;
     const std::int64_t top_line = row / s.result_size.height * size.height + top;
@@ -356,7 +357,7 @@ void depthwise_input_grad(Backend& backend, const Sliding& back, const Tensor& w
 }  // namespace
 
 void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                          const Convolution& convolution, const Tensor& y) {
+                          const ConvolutionOptions& convolution, const Tensor& y) {
   if (!has_own_kernel(x, weight, y)) return Backend::convolve(x, weight, bias, convolution, y);
   const Tensor image = staged_image(*this, x);
   const Tensor staged_bias = bias.defined() ? packed(*this, bias, DType::f32) : bias;
@@ -382,7 +383,7 @@ void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& b
 }
 
 void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
-                                     const Convolution& convolution, Destination dx) {
+                                     const ConvolutionOptions& convolution, Destination dx) {
   if (!has_own_kernel(dy, weight, dx.tensor()))
     return Backend::convolve_input_grad(dy, weight, convolution, dx);
   const Tensor gradient = staged_image(*this, dy);
@@ -408,7 +409,7 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
 }
 
 void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
-                                      const Convolution& convolution, Destination dweight) {
+                                      const ConvolutionOptions& convolution, Destination dweight) {
   if (!has_own_kernel(dy, x, dweight.tensor()))
     return Backend::convolve_weight_grad(dy, x, convolution, dweight);
   const Tensor image = staged_image(*this, x);

@@ -25,7 +25,7 @@ std::size_t bytes_of(const Tensor& tensor) { return tensor.count() * size_of(ten
 CpuBackend::CpuBackend(const Device& device, int threads)
     : Backend(device, threads > 0 ? threads : default_threads()) {}
 
-Block CpuBackend::allocate(std::int64_t bytes) {
+MemoryBlock CpuBackend::allocate(std::int64_t bytes) {
   constexpr std::int64_t huge_page = 2 << 20;
   void* memory = nullptr;
   if (posix_memalign(&memory, bytes < huge_page ? 64 : huge_page, bytes) != 0) memory = nullptr;

@@ -15,7 +15,7 @@ class CpuBackend final : public Backend {
   /// 0 threads stands for the default.
   explicit CpuBackend(const Device& device, int threads = 0);
 
-  Block allocate(std::int64_t bytes) override;
+  MemoryBlock allocate(std::int64_t bytes) override;
   void copy_from_host(const void* source, const Tensor& target) override;
   void copy_to_host(const Tensor& source, void* target) override;
   void synchronize() override {}
@@ -29,19 +29,19 @@ class CpuBackend final : public Backend {
   void random(const Tensor& state, const Tensor& target) override;
 
   void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                const Convolution& convolution, const Tensor& y) override;
-  void convolve_input_grad(const Tensor& dy, const Tensor& weight, const Convolution& convolution,
-                           Destination dx) override;
-  void convolve_weight_grad(const Tensor& dy, const Tensor& x, const Convolution& convolution,
-                            Destination dweight) override;
-  void max_pool(const Tensor& x, const Window& window, const Tensor& y,
+                const ConvolutionOptions& convolution, const Tensor& y) override;
+  void convolve_input_grad(const Tensor& dy, const Tensor& weight,
+                           const ConvolutionOptions& convolution, Destination dx) override;
+  void convolve_weight_grad(const Tensor& dy, const Tensor& x,
+                            const ConvolutionOptions& convolution, Destination dweight) override;
+  void max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
                 const Tensor& choice) override;
-  void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+  void max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                      Destination dx) override;
-  void attend(const Attention& attention, const Tensor& y) override;
-  void attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+  void attend(const AttentionCall& attention, const Tensor& y) override;
+  void attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                    Destination dkey, Destination dvalue) override;
-  void argsort(const Tensor& x, Order order, const Tensor& positions) override;
+  void argsort(const Tensor& x, SortOrder order, const Tensor& positions) override;
 
   /// In replay/routine.cpp.
   std::unique_ptr<Routine> prepare(const Plan& plan) override;

@@ -2,6 +2,7 @@
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/matrix.h"
+#include "spool/backends/cpu/parallel.h"
 #include "spool/core/backend/staging.h"
 
 namespace spool::detail::cpu {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "spool/backends/cpu/parallel.h"
+#include "spool/backends/cpu/range.h"
 #include "spool/core/tensor/tensor.h"
 
 namespace spool::detail::cpu {

@@ -18,6 +18,8 @@
 #include <thread>
 #include <vector>
 
+#include "spool/core/runtime/runtime.h"
+
 namespace spool::detail::cpu {
 namespace {
 
@@ -196,7 +198,6 @@ void run_parts(int threads, int parts, const void* body, void (*call)(const void
 }
 
 int default_threads() {
-  constexpr long most = 1024;
   const char* setting = std::getenv("OMP_NUM_THREADS");
   long count = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
 #ifdef CPU_COUNT
@@ -205,7 +206,7 @@ int default_threads() {
     count = CPU_COUNT(&allowed);
 #endif
   if (count < 1) count = std::thread::hardware_concurrency();
-  return static_cast<int>(std::clamp(count, 1L, most));
+  return static_cast<int>(std::clamp<long>(count, 1, max_threads));
 }
 
 }  // namespace spool::detail::cpu

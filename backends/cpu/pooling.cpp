@@ -25,7 +25,7 @@ struct Patch {
 
 /// Calls `visit(patch)` for each window of one image.
 template <class Visit>
-HWY_INLINE void for_each_patch(const Shape& image, const Shape& pooled, const Window& window,
+HWY_INLINE void for_each_patch(const Shape& image, const Shape& pooled, const KernelWindow& window,
                                std::int64_t n, const Visit& visit) {
   for (std::int64_t down = 0; down < pooled[2]; ++down) {
     const std::int64_t top = down * window.stride.height - window.padding.height;
@@ -40,7 +40,7 @@ HWY_INLINE void for_each_patch(const Shape& image, const Shape& pooled, const Wi
   }
 }
 
-void pool_image(const Tensor& x, const Window& window, const Tensor& y, const Tensor& choice,
+void pool_image(const Tensor& x, const KernelWindow& window, const Tensor& y, const Tensor& choice,
                 std::int64_t n) {
   const auto* pixels = data_of<const float>(x);
   auto* maxima = data_of<float>(y);
@@ -71,8 +71,8 @@ void pool_image(const Tensor& x, const Window& window, const Tensor& y, const Te
   });
 }
 
-void unpool_image(const Tensor& dy, const Tensor& choice, const Window& window, Destination dx,
-                  std::int64_t n) {
+void unpool_image(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
+                  Destination dx, std::int64_t n) {
   const Shape& image = dx.tensor().shape();
   const auto* gradients = data_of<const float>(dy);
   const auto* choices = data_of<const std::int32_t>(choice);
@@ -114,7 +114,7 @@ namespace {
 HWY_EXPORT(pool_image);
 HWY_EXPORT(unpool_image);
 
-bool has_own_kernel(const Tensor& y, const Tensor& choice, const Window& window) {
+bool has_own_kernel(const Tensor& y, const Tensor& choice, const KernelWindow& window) {
   return y.dtype() != DType::f64 && window.dilation == 1 &&
          has_layout(choice, channels_last(y.shape()), DType::i32);
 }
@@ -128,7 +128,7 @@ void for_each_image(int threads, const Tensor& x, const Body& body) {
 
 }  // namespace
 
-void CpuBackend::max_pool(const Tensor& x, const Window& window, const Tensor& y,
+void CpuBackend::max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
                           const Tensor& choice) {
   if (!has_own_kernel(y, choice, window)) return Backend::max_pool(x, window, y, choice);
   const Tensor pixels = staged_input(*this, x, channels_last(x.shape()), DType::f32);
@@ -140,7 +140,7 @@ void CpuBackend::max_pool(const Tensor& x, const Window& window, const Tensor& y
       });
 }
 
-void CpuBackend::max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+void CpuBackend::max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                                Destination dx) {
   if (!has_own_kernel(dy, choice, window)) return Backend::max_pool_grad(dy, choice, window, dx);
   const Tensor gradients = staged_input(*this, dy, channels_last(dy.shape()), DType::f32);

@@ -9,7 +9,7 @@ namespace spool::detail::cpu {
 /// through the whole batch. Each of x, y and the weights is a value or its gradient, as the pass
 /// has it.
 struct Sliding {
-  Sliding(const Convolution& convolution, const Tensor& image, const Tensor& result)
+  Sliding(const ConvolutionOptions& convolution, const Tensor& image, const Tensor& result)
       : window(convolution.window),
         groups(convolution.groups),
         size(image.size(2), image.size(3)),
@@ -50,7 +50,7 @@ struct Sliding {
   }
   std::int64_t work_for_each_place() const { return groups * terms * (outputs + 4) / 2; }
 
-  Window window;
+  KernelWindow window;
   std::int64_t groups;
   Size2d size;
   Size2d result_size;

@@ -10,7 +10,7 @@ namespace spool::detail::cpu {
 namespace {
 
 template <class T>
-void sort_rows(const Tensor& x, Order order, const Tensor& positions, int threads) {
+void sort_rows(const Tensor& x, SortOrder order, const Tensor& positions, int threads) {
   const std::int64_t size = x.size(-1);
   for_each_range(threads, x.count() / size, 256 * size, [&](Range rows) {
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
@@ -18,8 +18,8 @@ void sort_rows(const Tensor& x, Order order, const Tensor& positions, int thread
       std::int64_t* places = data_of<std::int64_t>(positions) + row * size;
       std::iota(places, places + size, 0);
       std::sort(places, places + size, [&](std::int64_t i, std::int64_t j) {
-        const T a = values[order == Order::ascending ? i : j];
-        const T b = values[order == Order::ascending ? j : i];
+        const T a = values[order == SortOrder::ascending ? i : j];
+        const T b = values[order == SortOrder::ascending ? j : i];
         if (std::isnan(a) != std::isnan(b)) return std::isnan(b);
         return a < b || (!(b < a) && i < j);
       });
@@ -29,7 +29,7 @@ void sort_rows(const Tensor& x, Order order, const Tensor& positions, int thread
 
 }  // namespace
 
-void CpuBackend::argsort(const Tensor& x, Order order, const Tensor& positions) {
+void CpuBackend::argsort(const Tensor& x, SortOrder order, const Tensor& positions) {
   if (x.count() == 0) return;
   const auto sort = [&](const Tensor& places) {
     if (is_floating(x.dtype()))

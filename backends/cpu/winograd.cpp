@@ -5,6 +5,7 @@
 
 #include "spool/backends/cpu/winograd.h"
 
+#include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/room.h"
 #include "spool/core/tensor/view.h"
 

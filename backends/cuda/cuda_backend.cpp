@@ -39,7 +39,7 @@ CudaBackend::CudaBackend(const Device& device)
 // The work in the stream may still use the members' memory.
 CudaBackend::~CudaBackend() { Destroyer<cudaStreamSynchronize>()(stream_.handle()); }
 
-Block CudaBackend::allocate(std::int64_t bytes) {
+MemoryBlock CudaBackend::allocate(std::int64_t bytes) {
   stream_.select();
   void* memory = nullptr;
   if (!succeeded(cudaMalloc(&memory, bytes), cudaErrorMemoryAllocation, "allocate memory"))

@@ -17,7 +17,7 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(const Device& device);
   ~CudaBackend() override;
 
-  Block allocate(std::int64_t bytes) override;
+  MemoryBlock allocate(std::int64_t bytes) override;
   void copy_from_host(const void* source, const Tensor& target) override;
   void copy_to_host(const Tensor& source, void* target) override;
   void synchronize() override;
@@ -30,9 +30,9 @@ class CudaBackend final : public Backend {
   void inverse_fft(const Tensor& spectrum, Destination signal) override;
   void random(const Tensor& state, const Tensor& target) override;
 
-  void unfold(const Tensor& image, const Window& window, Scalar fill,
+  void unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
               const Tensor& columns) override;
-  void fold(const Tensor& columns, const Window& window, Destination image) override;
+  void fold(const Tensor& columns, const KernelWindow& window, Destination image) override;
 
   std::unique_ptr<Routine> prepare(const Plan& plan) override;
 

@@ -21,7 +21,7 @@ Tensor padded(Backend& backend, const Tensor& image, Size2d padding, Scalar fill
 }  // namespace
 
 // The windows of a padded image are a view of it.
-void CudaBackend::unfold(const Tensor& image, const Window& window, Scalar fill,
+void CudaBackend::unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
                          const Tensor& columns) {
   const Tensor source = padded(*this, image, window.padding, fill);
   const Strides& pixels = source.strides();
@@ -34,7 +34,7 @@ void CudaBackend::unfold(const Tensor& image, const Window& window, Scalar fill,
   copy(*this, view::strided(source, columns.shape(), windows), columns);
 }
 
-void CudaBackend::fold(const Tensor& columns, const Window& window, Destination image) {
+void CudaBackend::fold(const Tensor& columns, const KernelWindow& window, Destination image) {
   const Shape& shape = image.tensor().shape();
   if (shape.count() == 0) return;
   const DType dtype = compute_dtype(image.tensor().dtype());

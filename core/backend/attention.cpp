@@ -10,7 +10,7 @@ namespace spool {
 namespace {
 
 /// [..., L, S], in the compute dtype.
-Tensor attention_weights(Backend& backend, const Attention& attention) {
+Tensor attention_weights(Backend& backend, const AttentionCall& attention) {
   static const Formula last_seen = [](Value offset) { return index_in_row() + offset; };
   static const Formula softmax = [](Value product, Value scale, Value allowed, Value last) {
     constexpr double endless = std::numeric_limits<double>::infinity();
@@ -31,11 +31,11 @@ Tensor attention_weights(Backend& backend, const Attention& attention) {
 
 }  // namespace
 
-void Backend::attend(const Attention& attention, const Tensor& y) {
+void Backend::attend(const AttentionCall& attention, const Tensor& y) {
   spool::matmul(*this, attention_weights(*this, attention), attention.value, y);
 }
 
-void Backend::attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+void Backend::attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                           Destination dkey, Destination dvalue) {
   static const Formula through_softmax = [](Value dweight, Value weight, Value scale) {
     return scale * weight * (dweight - sum(dweight * weight));

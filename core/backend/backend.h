@@ -46,21 +46,21 @@ struct FormulaCall {
 
 /// Positions along one axis, each with an optional factor.
 struct Indexing {
-  int axis;
+  int axis;             ///< a negative one counts from the end
   const Tensor& index;  ///< [n], of an integer dtype; a position out of range is an error
   const Tensor& scale;  ///< [n], of the values' dtype, or undefined
 };
 
-enum class Order : std::uint8_t { ascending, descending };
+enum class SortOrder : std::uint8_t { ascending, descending };
 
-struct Convolution {
-  Window window;
+struct ConvolutionOptions {
+  KernelWindow window;
   std::int64_t groups = 1;
 };
 
 /// The weights softmax(scale query key^T) over the keys that a query may see, or zeros if there are
 /// none. All four tensors have the same leading sizes, and no size is 0.
-struct Attention {
+struct AttentionCall {
   const Tensor& query;  ///< [..., L, D]
   const Tensor& key;    ///< [..., S, D]
   const Tensor& value;  ///< [..., S, E]
@@ -80,7 +80,7 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
 
   /// Aligned to 64 bytes; null if there is none. The block may outlive the backend.
-  virtual Block allocate(std::int64_t bytes) = 0;
+  virtual MemoryBlock allocate(std::int64_t bytes) = 0;
   /// The tensor is contiguous, and the host's memory is done with when the call returns.
   virtual void copy_from_host(const void* source, const Tensor& target) = 0;
   virtual void copy_to_host(const Tensor& source, void* target) = 0;
@@ -112,34 +112,34 @@ class Backend {
   // Images are [N, C, H, W], and columns [N, C, places down, places across, kernel H, kernel W].
 
   /// Copies each window of `image`, with `fill` for the padding.
-  virtual void unfold(const Tensor& image, const Window& window, Scalar fill,
+  virtual void unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
                       const Tensor& columns);
   /// The adjoint of `unfold`.
-  virtual void fold(const Tensor& columns, const Window& window, Destination image);
+  virtual void fold(const Tensor& columns, const KernelWindow& window, Destination image);
 
   /// `weight` is [O, C / groups, kernel H, kernel W], and `bias` is [O] or undefined.
   virtual void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const Convolution& convolution, const Tensor& y);
+                        const ConvolutionOptions& convolution, const Tensor& y);
   virtual void convolve_input_grad(const Tensor& dy, const Tensor& weight,
-                                   const Convolution& convolution, Destination dx);
+                                   const ConvolutionOptions& convolution, Destination dx);
   virtual void convolve_weight_grad(const Tensor& dy, const Tensor& x,
-                                    const Convolution& convolution, Destination dweight);
+                                    const ConvolutionOptions& convolution, Destination dweight);
 
   /// `choice` is i32, laid out as `y`: the row-major place in its window of the first maximum.
-  virtual void max_pool(const Tensor& x, const Window& window, const Tensor& y,
+  virtual void max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
                         const Tensor& choice);
-  virtual void max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+  virtual void max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                              Destination dx);
 
   /// y [..., L, E] = weights value
-  virtual void attend(const Attention& attention, const Tensor& y);
+  virtual void attend(const AttentionCall& attention, const Tensor& y);
   /// Destinations that are the same tensor are filled in this order.
-  virtual void attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+  virtual void attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                            Destination dkey, Destination dvalue);
 
   /// The i64 positions that put each row along the last axis in order. Equal elements keep their
   /// order, and NaN is the largest.
-  virtual void argsort(const Tensor& x, Order order, const Tensor& positions);
+  virtual void argsort(const Tensor& x, SortOrder order, const Tensor& positions);
 
   /// Gets ready to replay a plan, which outlives the result. By default it is run call by call.
   virtual std::unique_ptr<detail::Routine> prepare(const detail::Plan& plan);

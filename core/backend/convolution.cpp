@@ -9,7 +9,7 @@ namespace {
 
 /// Room for the windows of `channels` channels at each place of `y`, one place after another.
 Tensor empty_columns(Backend& backend, const Tensor& y, std::int64_t channels,
-                     const Window& window) {
+                     const KernelWindow& window) {
   const Shape shape = {y.size(0),          channels, y.size(2), y.size(3), window.kernel.height,
                        window.kernel.width};
   return backend.empty(shape, dense_strides(shape, {6, 3, 5, 4, 2, 1}), compute_dtype(y.dtype()));
@@ -37,7 +37,7 @@ Tensor weight_by_group(Backend& backend, const Tensor& weight, std::int64_t grou
 }  // namespace
 
 void Backend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                       const Convolution& convolution, const Tensor& y) {
+                       const ConvolutionOptions& convolution, const Tensor& y) {
   const auto& [window, groups] = convolution;
   const Tensor columns = empty_columns(*this, y, x.size(1), window);
   unfold(x, window, 0, columns);
@@ -51,7 +51,7 @@ void Backend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias
 }
 
 void Backend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
-                                  const Convolution& convolution, Destination dx) {
+                                  const ConvolutionOptions& convolution, Destination dx) {
   const auto& [window, groups] = convolution;
   const Tensor columns = empty_columns(*this, dy, dx.tensor().size(1), window);
   spool::matmul(*this, by_group(*this, dy, groups), weight_by_group(*this, weight, groups),
@@ -60,7 +60,7 @@ void Backend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
 }
 
 void Backend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
-                                   const Convolution& convolution, Destination dweight) {
+                                   const ConvolutionOptions& convolution, Destination dweight) {
   const auto& [window, groups] = convolution;
   const Tensor columns = empty_columns(*this, dy, x.size(1), window);
   unfold(x, window, 0, columns);

@@ -8,7 +8,7 @@
 namespace spool {
 namespace {
 
-Tensor empty_windows(Backend& backend, const Tensor& y, const Window& window, DType dtype) {
+Tensor empty_windows(Backend& backend, const Tensor& y, const KernelWindow& window, DType dtype) {
   const Shape shape = y.shape().inserted(4, window.kernel.height).inserted(5, window.kernel.width);
   return backend.empty(shape, dense_strides(shape, {6, 1, 5, 4, 3, 2}), dtype);
 }
@@ -17,7 +17,7 @@ Tensor per_window(const Tensor& y) { return view::unsqueeze(view::unsqueeze(y, 4
 
 }  // namespace
 
-void Backend::max_pool(const Tensor& x, const Window& window, const Tensor& y,
+void Backend::max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
                        const Tensor& choice) {
   const Tensor windows = empty_windows(*this, y, window, x.dtype());
   unfold(x, window, -std::numeric_limits<double>::infinity(), windows);
@@ -38,7 +38,7 @@ void Backend::max_pool(const Tensor& x, const Window& window, const Tensor& y,
       {.along = {4, 5}});
 }
 
-void Backend::max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+void Backend::max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                             Destination dx) {
   static const Formula route = [](Value gradient, Value chosen) {
     return select(index_in_row() == chosen, gradient, 0);

@@ -8,7 +8,7 @@
 
 namespace spool {
 
-void Backend::argsort(const Tensor& x, Order order, const Tensor& positions) {
+void Backend::argsort(const Tensor& x, SortOrder order, const Tensor& positions) {
   static const Formula number = [] { return index_in_row(); };
   // Rows are padded to a power of two, and the padding, known by its position, goes last.
   static const Formula exchange = [](Value a, Value b, Value i, Value j, Value size,
@@ -39,7 +39,7 @@ void Backend::argsort(const Tensor& x, Order order, const Tensor& positions) {
       };
       const auto [a, b] = halves(values);
       const auto [i, j] = halves(places);
-      run(*this, exchange, {a, b, i, j, size, order == Order::descending}, {a, b, i, j});
+      run(*this, exchange, {a, b, i, j, size, order == SortOrder::descending}, {a, b, i, j});
     }
   }
   copy(*this, view::slice(places, -1, 0, size), positions);

@@ -11,7 +11,8 @@ namespace {
 /// Calls `visit(pixels, entries)` for each tap, with the pixels that it reads from `image` and
 /// their entries in `columns`. Places where the tap falls on the padding are left out.
 template <class Visit>
-void for_each_tap(const Tensor& image, const Window& window, const Tensor& columns, Visit visit) {
+void for_each_tap(const Tensor& image, const KernelWindow& window, const Tensor& columns,
+                  Visit visit) {
   for (std::int64_t tap = 0; tap < window.kernel.height * window.kernel.width; ++tap) {
     const Size2d position = {tap / window.kernel.width, tap % window.kernel.width};
     Tensor pixels = image;
@@ -34,14 +35,14 @@ void for_each_tap(const Tensor& image, const Window& window, const Tensor& colum
 
 }  // namespace
 
-void Backend::unfold(const Tensor& image, const Window& window, Scalar fill,
+void Backend::unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
                      const Tensor& columns) {
   if (window.padding != 0) copy(*this, fill, columns);
   for_each_tap(image, window, columns,
                [&](const Tensor& pixels, const Tensor& entries) { copy(*this, pixels, entries); });
 }
 
-void Backend::fold(const Tensor& columns, const Window& window, Destination image) {
+void Backend::fold(const Tensor& columns, const KernelWindow& window, Destination image) {
   const Tensor& target = image.tensor();
   if (const DType wide = compute_dtype(target.dtype()); target.dtype() != wide) {
     const Tensor sums = empty(target.shape(), channels_last(target.shape()), wide);

@@ -20,7 +20,7 @@ struct Size2d {
 };
 
 /// How a kernel slides over an image.
-struct Window {
+struct KernelWindow {
   Size2d kernel = 1;
   Size2d stride = 1;
   Size2d padding = 0;

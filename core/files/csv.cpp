@@ -156,7 +156,7 @@ Tensor read_values(CsvRecords& records, std::size_t width, const CsvOptions& opt
 
 }  // namespace
 
-Table read_csv(const Path& path, const CsvOptions& options) try {
+CsvTable read_csv(const Path& path, const CsvOptions& options) try {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',')
     fail("the option `decimal` must be '.' or ','");
   const std::string text = read_text(path);
@@ -164,7 +164,7 @@ Table read_csv(const Path& path, const CsvOptions& options) try {
   if (!records.next()) fail("it has no rows");
   const std::size_t width = records.fields().size();
 
-  Table table;
+  CsvTable table;
   if (options.header ? *options.header : has_header(records)) {
     table.columns = names_in(records);
     if (!records.next()) fail("it has no rows below its header");

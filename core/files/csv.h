@@ -21,12 +21,12 @@ struct CsvOptions {
   bool skip_empty_rows = false;
 };
 
-struct Table {
+struct CsvTable {
   std::vector<std::string> columns;  ///< empty without a header
   Tensor values;                     ///< [rows, columns], on the current runtime's device
 };
 
 /// Reads a text file of numbers. An error names the file, the line and the cause.
-Table read_csv(const Path& path, const CsvOptions& options = {});
+CsvTable read_csv(const Path& path, const CsvOptions& options = {});
 
 }  // namespace spool

@@ -3,6 +3,7 @@
 #include "spool/core/debug/checks.h"
 #include "spool/core/layer/engine.h"
 #include "spool/core/layer/shape_solver.h"
+#include "spool/core/layer/timing.h"
 #include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/recording.h"
 #include "spool/core/tape/tape.h"

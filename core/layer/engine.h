@@ -19,19 +19,6 @@ auto in_name_of(const LayerInfo& info, Step step) {
   }
 }
 
-enum class Pass : std::uint8_t { forward, backward };
-
-TimedCall begin_timing(Runtime& runtime, Pass pass);
-void end_timing(Runtime& runtime, const LayerInfo& info, TimedCall call);
-
-template <class Step>
-void timed(Runtime& runtime, const LayerInfo& info, Pass pass, Step step) {
-  if (!runtime.timers().running()) return step();
-  const TimedCall call = begin_timing(runtime, pass);
-  step();
-  end_timing(runtime, info, call);
-}
-
 /// Gives each of `outputs` its layout, without data.
 void infer_outputs(const AnyLayer& layer, std::span<const Argument> inputs,
                    std::span<Tensor> outputs);

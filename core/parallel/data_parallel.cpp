@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "spool/core/backend/run.h"
+#include "spool/core/hash.h"
 #include "spool/core/parallel/job.h"
-#include "spool/core/replay/plan.h"
 #include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/recording.h"
 #include "spool/core/tensor/view.h"

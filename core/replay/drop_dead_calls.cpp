@@ -139,7 +139,8 @@ void drop_dead_calls(Plan& plan) {
   DeadCalls dead(plan);
   auto first_kept = plan.calls.end();
   for (auto call = plan.calls.end(); call != plan.calls.begin();) {
-    if (dead.keeps(*--call) && --first_kept != call) *first_kept = std::move(*call);
+    if (!dead.keeps(*--call)) continue;
+    if (--first_kept != call) *first_kept = std::move(*call);
   }
   plan.calls.erase(plan.calls.begin(), first_kept);
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "spool/core/formula/cost.h"
-
 namespace spool::detail {
 namespace {
 
@@ -64,24 +62,6 @@ bool fault_orders(const Plan& plan, const Call& a, const Call& b) {
 bool must_keep_order(const Plan& plan, const Call& a, const Call& b) {
   return a.is_ordered || b.is_ordered || fault_orders(plan, a, b) || writes_any(a, b.inputs) ||
          writes_any(a, b.outputs) || writes_any(b, a.inputs);
-}
-
-bool is_in_doubles(const Call& call) {
-  const auto is_double = [](const Access& access) {
-    return access.geometry != nullptr && access.dtype() == DType::f64;
-  };
-  return std::ranges::any_of(call.inputs, is_double) ||
-         std::ranges::any_of(call.outputs, is_double);
-}
-
-std::int64_t work_of(const Call& call) {
-  if (call.kind == Call::Kind::matmul)
-    return call.outputs[0].shape().count() * call.inputs[0].shape()[-1];
-  if (call.kind != Call::Kind::formula) return 0;
-  std::int64_t each = std::ssize(call.outputs);
-  for (const ir::Instruction& instruction : call.formula->program().code)
-    each += ir::cost_of(instruction.op);
-  return each * call.shape->count();
 }
 
 }  // namespace spool::detail

@@ -25,10 +25,4 @@ bool writes_outside(const Plan& plan, const Call& call);
 bool fault_orders(const Plan& plan, const Call& a, const Call& b);
 bool must_keep_order(const Plan& plan, const Call& a, const Call& b);
 
-/// Whether a formula computes in f64.
-bool is_in_doubles(const Call& call);
-/// In simple operations on one element.
-
-std::int64_t work_of(const Call& call);
-
 }  // namespace spool::detail

@@ -3,7 +3,27 @@
 #include <algorithm>
 #include <bit>
 
+#include "spool/core/formula/cost.h"
+
 namespace spool::detail {
+
+bool is_in_doubles(const Call& call) {
+  const auto is_double = [](const Access& access) {
+    return access.geometry != nullptr && access.dtype() == DType::f64;
+  };
+  return std::ranges::any_of(call.inputs, is_double) ||
+         std::ranges::any_of(call.outputs, is_double);
+}
+
+std::int64_t work_of(const Call& call) {
+  if (call.kind == Call::Kind::matmul)
+    return call.outputs[0].shape().count() * call.inputs[0].shape()[-1];
+  if (call.kind != Call::Kind::formula) return 0;
+  std::int64_t each = std::ssize(call.outputs);
+  for (const ir::Instruction& instruction : call.formula->program().code)
+    each += cost_of(instruction.op);
+  return each * call.shape->count();
+}
 
 const Geometry* Plan::geometry(DType dtype, const Shape& shape, const Strides& strides) {
   Geometry geometry{dtype, shape, strides, {0, size_of(dtype)}, static_cast<std::uint64_t>(dtype)};

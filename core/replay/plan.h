@@ -12,14 +12,9 @@
 #include <vector>
 
 #include "spool/core/backend/backend.h"
+#include "spool/core/hash.h"
 
 namespace spool::detail {
-
-/// Stirs one more word into a hash.
-constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
-  hash = (hash ^ word) * 0x9E3779B97F4A7C15;
-  return hash ^ hash >> 29;
-}
 
 /// From `begin` up to but not including `end`.
 struct Bytes {
@@ -102,6 +97,11 @@ struct Call {
     }
   }
 };
+
+/// Whether a formula computes in f64.
+bool is_in_doubles(const Call& call);
+/// In simple operations on one element.
+std::int64_t work_of(const Call& call);
 
 /// One allocation. Offsets count from the first element of the tensor that a run has for it.
 struct Buffer {

@@ -10,18 +10,18 @@ namespace {
 using Inputs = std::span<const Tensor>;
 using Outputs = std::span<const Destination>;
 
-std::vector<std::int64_t> settings_of(const Window& window, std::int64_t other = 0) {
+std::vector<std::int64_t> settings_of(const KernelWindow& window, std::int64_t other = 0) {
   std::vector<std::int64_t> settings = {other};
   for (const Size2d& size : {window.kernel, window.stride, window.padding, window.dilation})
     settings.insert(settings.end(), {size.height, size.width});
   return settings;
 }
 
-std::vector<std::int64_t> settings_of(const Convolution& convolution) {
+std::vector<std::int64_t> settings_of(const ConvolutionOptions& convolution) {
   return settings_of(convolution.window, convolution.groups);
 }
 
-std::vector<std::int64_t> settings_of(const Attention& attention) {
+std::vector<std::int64_t> settings_of(const AttentionCall& attention) {
   return {std::bit_cast<std::int64_t>(attention.scale), attention.causal};
 }
 
@@ -64,7 +64,7 @@ void Recorder::random(const Tensor& state, const Tensor& target) {
          });
 }
 
-void Recorder::unfold(const Tensor& image, const Window& window, Scalar fill,
+void Recorder::unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
                       const Tensor& columns) {
   record("unfold", {image}, {columns},
          settings_of(window, std::bit_cast<std::int64_t>(fill.real())),
@@ -73,13 +73,13 @@ void Recorder::unfold(const Tensor& image, const Window& window, Scalar fill,
          });
 }
 
-void Recorder::fold(const Tensor& columns, const Window& window, Destination image) {
+void Recorder::fold(const Tensor& columns, const KernelWindow& window, Destination image) {
   record("fold", {columns}, {image}, settings_of(window),
          [=](Backend& backend, Inputs in, Outputs out) { backend.fold(in[0], window, out[0]); });
 }
 
 void Recorder::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const Convolution& convolution, const Tensor& y) {
+                        const ConvolutionOptions& convolution, const Tensor& y) {
   record("convolve", {x, weight, bias}, {y}, settings_of(convolution),
          [=](Backend& backend, Inputs in, Outputs out) {
            backend.convolve(in[0], in[1], in[2], convolution, out[0].tensor());
@@ -87,7 +87,7 @@ void Recorder::convolve(const Tensor& x, const Tensor& weight, const Tensor& bia
 }
 
 void Recorder::convolve_input_grad(const Tensor& dy, const Tensor& weight,
-                                   const Convolution& convolution, Destination dx) {
+                                   const ConvolutionOptions& convolution, Destination dx) {
   record("convolve_input_grad", {dy, weight}, {dx}, settings_of(convolution),
          [=](Backend& backend, Inputs in, Outputs out) {
            backend.convolve_input_grad(in[0], in[1], convolution, out[0]);
@@ -95,14 +95,14 @@ void Recorder::convolve_input_grad(const Tensor& dy, const Tensor& weight,
 }
 
 void Recorder::convolve_weight_grad(const Tensor& dy, const Tensor& x,
-                                    const Convolution& convolution, Destination dweight) {
+                                    const ConvolutionOptions& convolution, Destination dweight) {
   record("convolve_weight_grad", {dy, x}, {dweight}, settings_of(convolution),
          [=](Backend& backend, Inputs in, Outputs out) {
            backend.convolve_weight_grad(in[0], in[1], convolution, out[0]);
          });
 }
 
-void Recorder::max_pool(const Tensor& x, const Window& window, const Tensor& y,
+void Recorder::max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
                         const Tensor& choice) {
   record("max_pool", {x}, {y, choice}, settings_of(window),
          [=](Backend& backend, Inputs in, Outputs out) {
@@ -110,7 +110,7 @@ void Recorder::max_pool(const Tensor& x, const Window& window, const Tensor& y,
          });
 }
 
-void Recorder::max_pool_grad(const Tensor& dy, const Tensor& choice, const Window& window,
+void Recorder::max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                              Destination dx) {
   record("max_pool_grad", {dy, choice}, {dx}, settings_of(window),
          [=](Backend& backend, Inputs in, Outputs out) {
@@ -118,7 +118,7 @@ void Recorder::max_pool_grad(const Tensor& dy, const Tensor& choice, const Windo
          });
 }
 
-void Recorder::attend(const Attention& attention, const Tensor& y) {
+void Recorder::attend(const AttentionCall& attention, const Tensor& y) {
   record("attend", {attention.query, attention.key, attention.value, attention.mask}, {y},
          settings_of(attention),
          [scale = attention.scale, causal = attention.causal](Backend& backend, Inputs in,
@@ -127,7 +127,7 @@ void Recorder::attend(const Attention& attention, const Tensor& y) {
          });
 }
 
-void Recorder::attend_grad(const Attention& attention, const Tensor& dy, Destination dquery,
+void Recorder::attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                            Destination dkey, Destination dvalue) {
   record("attend_grad", {attention.query, attention.key, attention.value, attention.mask, dy},
          {dquery, dkey, dvalue}, settings_of(attention),
@@ -138,7 +138,7 @@ void Recorder::attend_grad(const Attention& attention, const Tensor& dy, Destina
          });
 }
 
-void Recorder::argsort(const Tensor& x, Order order, const Tensor& positions) {
+void Recorder::argsort(const Tensor& x, SortOrder order, const Tensor& positions) {
   record("argsort", {x}, {positions}, {static_cast<std::int64_t>(order)},
          [=](Backend& backend, Inputs in, Outputs out) {
            backend.argsort(in[0], order, out[0].tensor());

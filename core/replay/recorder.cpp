@@ -14,7 +14,7 @@ Recorder::Recorder(Backend& target, Plan& plan)
   allocator_of(*this).gives_placeholders = true;
 }
 
-Block Recorder::allocate(std::int64_t /*bytes*/) { return {nullptr, nullptr}; }
+MemoryBlock Recorder::allocate(std::int64_t /*bytes*/) { return {nullptr, nullptr}; }
 
 int Recorder::add_buffer(Buffer::Role role, const Tensor& tensor, std::uint64_t identity) {
   plan_.buffers.push_back({role});

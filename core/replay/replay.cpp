@@ -58,7 +58,8 @@ class Replayer::State {
     if (mode_ == ReplayMode::off || is_watched(runtime)) return body_(arguments);
 
     Backend& backend = runtime.backend();
-    entries_.splice(entries_.begin(), entries_, entry_for(arguments, backend));
+    const auto chosen = entry_for(arguments, backend);
+    entries_.splice(entries_.begin(), entries_, chosen);
     Entry& entry = entries_.front();
     ++entry.runs;
     ++statistics.runs;

@@ -16,7 +16,10 @@ void check_fills(std::int64_t count, const Shape& shape) {
 
 }  // namespace
 
-TensorOptions options_of(const Tensor& model) { return {model.dtype(), model.device()}; }
+TensorOptions options_of(const Tensor& model) {
+  if (model.defined() && !model.has_data()) return {model.dtype()};  // as under a ShapeSolver
+  return {model.dtype(), model.device()};
+}
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
   return backend_for(options).empty(shape, options.dtype);
@@ -51,7 +54,7 @@ Tensor detail::borrow_host(void* values, std::int64_t count, const Shape& shape,
   Tensor result;
   describe(result, shape, contiguous_strides(shape), dtype);
   fields(result).storage = StorageRef(new Storage);
-  fields(result).storage->block = Block(values, [](void*) {});
+  fields(result).storage->block = MemoryBlock(values, [](void*) {});
   return result;
 }
 

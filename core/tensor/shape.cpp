@@ -60,6 +60,10 @@ bool can_broadcast(const Shape& a, const Shape& b) {
   return true;
 }
 
+bool broadcasts_to(const Shape& shape, const Shape& target) {
+  return can_broadcast(shape, target) && broadcast_shapes(shape, target) == target;
+}
+
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
   if (!can_broadcast(a, b)) fail("shapes {} and {} do not broadcast", a, b);
   const Shape& shorter = a.rank() < b.rank() ? a : b;

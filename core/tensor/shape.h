@@ -75,6 +75,7 @@ int resolve_axis(int axis, const Shape& shape, std::string_view parameter = "axi
 
 /// By NumPy's rules.
 bool can_broadcast(const Shape& a, const Shape& b);
+bool broadcasts_to(const Shape& shape, const Shape& target);
 /// The shape that both broadcast to. Throws if there is none.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 

@@ -11,7 +11,7 @@
 namespace spool {
 
 /// Memory from a backend, with the function that gives it back.
-using Block = std::unique_ptr<void, void (*)(void*)>;
+using MemoryBlock = std::unique_ptr<void, void (*)(void*)>;
 
 namespace detail {
 
@@ -26,7 +26,7 @@ struct alignas(64) Storage {
   Storage* next_free = nullptr;
   int size_class = 0;
   int name = 0;  // not 0 for a placeholder, which replay records with and which has no memory
-  Block block{nullptr, nullptr};
+  MemoryBlock block{nullptr, nullptr};
   Device device;
   std::shared_ptr<ParameterState> parameter;
 };

@@ -11,6 +11,7 @@
 
 namespace spool {
 
+class Optimizer;
 class Visitor;
 
 /// Anything that names its tensors and its children, as in
@@ -137,8 +138,8 @@ class Parameters {
   Parameters() = default;
   template <Module M>
   Parameters(M& module) {
-    if constexpr (requires { *this = module.parameters(); }) {
-      *this = module.parameters();  // an optimizer's
+    if constexpr (std::is_convertible_v<M*, const Optimizer*>) {
+      *this = module.parameters();
     } else {
       keep_distinct(detail::visited(module).parameters);
     }

@@ -30,9 +30,8 @@ struct ShiftRelu : ShiftReluOptions {
       .name = "shift_relu",
       .description =
           "A ReLU whose threshold s is random in training: s = mean|x| (u - 0.5) 2 range + shift "
-          "for each "
-          "group, with u uniform. Otherwise s = shift. Backward treats s as a constant. From "
-          "Apache MXNet.",
+          "for each group, with u uniform. Otherwise s = shift. Backward treats s as a constant. "
+          "From Apache MXNet.",
       .inputs = {Port("data").in_place()},
       .outputs = {"output", Port("shift").held()},
       .resources = {.random = true},

@@ -23,7 +23,7 @@ struct Conv2dLayer : Conv2dOptions {
     f("groups", groups, "Into how many independent parts the channels fall.", {.min = 1});
   }
 
-  Convolution convolution(const Shape& weight) const {
+  ConvolutionOptions convolution(const Shape& weight) const {
     return {{{weight[2], weight[3]}, stride, padding, dilation}, groups};
   }
 
@@ -59,7 +59,7 @@ struct Conv2dLayer : Conv2dOptions {
 
   void backward(Backward& c) const {
     const Tensor& dy = c.output_grad();
-    const Convolution geometry = convolution(c.input(1).shape());
+    const ConvolutionOptions geometry = convolution(c.input(1).shape());
     if (c.wants(2)) {
       const Destination dbias = c.input_grad(2);
       c.copy(dy, dbias.with(view::reshape(dbias.tensor(), {dy.size(1), 1, 1})));

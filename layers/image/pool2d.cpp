@@ -15,7 +15,7 @@ struct Pool2d : Pool2dOptions {
     f("padding", padding, "On each side, at most half the kernel.", {.min = 0, .max = most});
   }
 
-  Window window() const {
+  KernelWindow window() const {
     const auto step = [&](int axis) { return stride[axis] > 0 ? stride[axis] : kernel_size[axis]; };
     return {kernel_size, {step(0), step(1)}, padding};
   }

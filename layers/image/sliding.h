@@ -8,7 +8,7 @@ namespace spool::detail {
 inline constexpr double largest_window_size = 32768;
 
 /// States the output of sliding `window` over input 0.
-inline void infer_sliding(Inference& c, const Window& window, std::int64_t channels) {
+inline void infer_sliding(Inference& c, const KernelWindow& window, std::int64_t channels) {
   const Shape& x = c.input(0).shape();
   const Shape y = {x[0], channels, window.places(0, x[2]), window.places(1, x[3])};
   if (y[2] < 1 || y[3] < 1 || x[2] == 0 || x[3] == 0) {
@@ -20,7 +20,7 @@ inline void infer_sliding(Inference& c, const Window& window, std::int64_t chann
 }
 
 /// Relates all but the channels, and returns the output's shape.
-inline Shape& solve_sliding(Solving& c, const Window& window) {
+inline Shape& solve_sliding(Solving& c, const KernelWindow& window) {
   Shape& x = c.input(0, 4, 4);
   Shape& y = c.output(0, 4);
   c.same(x[0], y[0]);

@@ -27,7 +27,7 @@ struct Argsort : SortOptions {
   }
   void forward(Forward& c) const {
     c.backend().argsort(view::transpose(c.input(), axis, -1),
-                        descending ? Order::descending : Order::ascending,
+                        descending ? SortOrder::descending : SortOrder::ascending,
                         view::transpose(c.output(), axis, -1));
   }
 };

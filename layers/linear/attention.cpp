@@ -29,8 +29,7 @@ Shape checked_weights(const Shape& query, const Shape& key, const Shape& value,
     fail("the leading axes of {}, {} and {} do not broadcast", query, key, value);
   }
   const Shape weights = broadcast_shapes(query.with(-1, 1), key.with(-2, 1).with(-1, key[-2]));
-  if (mask.defined() && (mask.dtype() != DType::boolean || !can_broadcast(mask.shape(), weights) ||
-                         broadcast_shapes(mask.shape(), weights) != weights)) {
+  if (mask.defined() && (mask.dtype() != DType::boolean || !broadcasts_to(mask.shape(), weights))) {
     fail("the mask must be bool and broadcast to {}, not {}{}", weights, mask.dtype(),
          mask.shape());
   }
@@ -98,17 +97,17 @@ struct AttentionLayer {
       c.copy(0, query);
     }
     const std::int64_t depth = std::max<std::int64_t>(c.input(0).size(-1), 1);
-    body(Attention{spread(query, y[-2], depth), spread(key, keys, depth),
-                   spread(c.input(2), keys, y[-1]),
-                   c.input(3).defined() ? spread(c.input(3), y[-2], keys) : Tensor(),
-                   scale != 0 ? scale : default_scale(c.input(0)), causal});
+    body(AttentionCall{spread(query, y[-2], depth), spread(key, keys, depth),
+                       spread(c.input(2), keys, y[-1]),
+                       c.input(3).defined() ? spread(c.input(3), y[-2], keys) : Tensor(),
+                       scale != 0 ? scale : default_scale(c.input(0)), causal});
   }
 
   void forward(Forward& c) const {
     const Tensor& y = c.output();
     if (y.count() == 0 || c.input(1).size(-2) == 0) return c.copy(0, y);
     with_inputs(c, y.shape(),
-                [&](const Attention& attention) { c.backend().attend(attention, y); });
+                [&](const AttentionCall& attention) { c.backend().attend(attention, y); });
   }
 
   void backward(Backward& c) const {
@@ -119,7 +118,7 @@ struct AttentionLayer {
       if (is_empty && target.request() == Request::write) c.copy(0, target);
     }
     if (is_empty) return;
-    with_inputs(c, dy.shape(), [&](const Attention& attention) {
+    with_inputs(c, dy.shape(), [&](const AttentionCall& attention) {
       // The backend gives all three gradients, and one for each item of a broadcast input.
       const std::array inputs = {&attention.query, &attention.key, &attention.value};
       std::array<Destination, 3> targets = given;
@@ -147,7 +146,7 @@ Tensor attention_by_layers(const Tensor& query, const Tensor& key, const Tensor&
   Tensor allowed = options.mask;
   if (options.causal) {
     const auto positions = [&](const Tensor& x) {
-      return arange(x.size(-2), {DType::i64, x.device()});
+      return arange(x.size(-2), {DType::i64, options_of(x).device});
     };
     const Tensor is_earlier = positions(key) <= unsqueeze(positions(query), 1);
     allowed = allowed.defined() ? minimum(allowed, is_earlier) : is_earlier;

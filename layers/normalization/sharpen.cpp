@@ -17,8 +17,7 @@ struct Sharpen {
       .name = "sharpen",
       .description =
           "data [..., N], at least 0, to the power [..., 1], scaled to sum to one without "
-          "underflow. "
-          "Zeros stay zero, with gradient 0.",
+          "underflow. Zeros stay zero, with gradient 0.",
       .inputs = {"data", "power"},
   };
 
@@ -26,7 +25,7 @@ struct Sharpen {
     c.expect_rank(0, 1, max_rank, "[..., N]");
     const Shape rows = c.input(0).shape().with(-1, 1);
     const Shape& power = c.input(1).shape();
-    if (!can_broadcast(rows, power) || broadcast_shapes(rows, power) != rows)
+    if (!broadcasts_to(power, rows))
       fail("data {} needs a power of {}, not {}", c.input(0).shape(), rows, power);
     c.output_like(c.input(0), c.floating_dtype());
   }

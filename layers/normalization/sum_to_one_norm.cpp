@@ -10,8 +10,7 @@ struct SumToOneNorm : detail::AlongAxis {
       .name = "sum_to_one_norm",
       .description =
           "x / sum(x). Entries may be negative, but a sum that is not positive is an error that "
-          "names "
-          "the row. From PaddlePaddle.",
+          "names the row. From PaddlePaddle.",
       .inputs = {Port("data").in_place()},
   };
 

@@ -33,8 +33,8 @@ struct CircularShift {
       .name = "circular_shift",
       .description =
           "y[i] = sum over j of data[(i + j - (N - 1) / 2) mod M] kernel[j], for data [..., M] and "
-          "kernel "
-          "[..., N] with N odd and at most M. Leading axes broadcast. PaddlePaddle's conv_shift.",
+          "kernel [..., N] with N odd and at most M. Leading axes broadcast. PaddlePaddle's "
+          "conv_shift.",
       .inputs = {"data", "kernel"},
       .resources = {.workspace = true},
   };

@@ -34,8 +34,7 @@ struct LstmCell {
       .name = "lstm_cell",
       .description =
           "One step of an LSTM after its linear maps. gates is [..., 4 H], in the order input, "
-          "forget, "
-          "candidate, output; cell and both results are [..., H].",
+          "forget, candidate, output; cell and both results are [..., H].",
       .inputs = {"gates", "cell"},
       .outputs = {"hidden", "next_cell"},
   };

@@ -13,8 +13,7 @@ struct ProdSum {
       .name = "prod_sum",
       .description =
           "The sum of lhs times rhs along one axis, which is removed. The inputs have one shape, "
-          "and "
-          "the product is never stored. From Apache MXNet.",
+          "and the product is never stored. From Apache MXNet.",
       .inputs = {"lhs", "rhs"},
       .alias = "ProdSum",
   };

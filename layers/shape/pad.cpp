@@ -23,9 +23,9 @@ Tensor pad(const Tensor& x, const PadOptions& options) {
     fail("pad: axis {} of {} is too short to pad by {} and {} in this mode", axis, x.shape(),
          before, after);
   const std::int64_t last = size - 1;
-  const Tensor place =
-      arange(checked_count({before}) + size + checked_count({after}), {DType::i64, x.device()}) -
-      before;
+  const Tensor place = arange(checked_count({before}) + size + checked_count({after}),
+                              {DType::i64, options_of(x).device}) -
+                       before;
   const Tensor nearest = minimum(maximum(place, 0), last);
   return index_select(x, axis, mode == PadMode::replicate ? nearest : 2 * nearest - place);
 }

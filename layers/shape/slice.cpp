@@ -83,7 +83,7 @@ struct SliceScatter {
     c.expect_dtype(1, c.input(0).dtype());
     const Shape part = slice.part(c.input(0)).shape();
     const Shape& values = c.input(1).shape();
-    if (!can_broadcast(part, values) || broadcast_shapes(part, values) != part)
+    if (!broadcasts_to(values, part))
       fail("values {} do not broadcast to the slice {}", values, part);
     c.output_like(c.input(0));
   }

@@ -17,8 +17,7 @@ struct CircularConvolution {
       .name = "circular_convolution",
       .description =
           "y[k] = sum over j of lhs[j] rhs[(k - j) mod D] along the last axis, in O(D log D) for "
-          "any D. "
-          "Leading axes broadcast.",
+          "any D. Leading axes broadcast.",
       .inputs = {"lhs", "rhs"},
       .resources = {.workspace = true},
   };

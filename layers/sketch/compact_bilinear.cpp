@@ -2,8 +2,8 @@
 //
 // There are two equal forms, and the cheaper one is taken:
 //   by spectra: y = sum over P of count_sketch(lhs) circularly convolved with count_sketch(rhs)
-//   by pairs:   y = the count sketch of lhs^T rhs, with bucket h0[i] + h1[j] mod D and sign s0[i]
-//   s1[j]
+//   by pairs:   y = the count sketch of lhs^T rhs, with bucket h0[i] + h1[j] mod D
+//               and sign s0[i] s1[j]
 
 #include <algorithm>
 #include <cmath>
@@ -137,9 +137,8 @@ struct CompactBilinearLayer : CompactBilinearOptions {
       .name = "compact_bilinear",
       .description =
           "The circular convolution of the count sketches of lhs [B, P, C0] and rhs [B, P, C1], "
-          "summed over "
-          "the P places: a sketch [B, out_dim] of their bilinear pooling (Gao, Beijbom, Zhang and "
-          "Darrell 2016).",
+          "summed over the P places: a sketch [B, out_dim] of their bilinear pooling (Gao, "
+          "Beijbom, Zhang and Darrell 2016).",
       .inputs = {"lhs", "rhs", Port("h0").constant(), Port("s0").constant(), Port("h1").constant(),
                  Port("s1").constant()},
       .resources = {.workspace = true},

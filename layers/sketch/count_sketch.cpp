@@ -13,8 +13,7 @@ struct CountSketch : CountSketchOptions {
       .name = "count_sketch",
       .description =
           "output[..., h[i]] += s[i] data[..., i], in a fixed order. h and s are [in_dim] or [1, "
-          "in_dim]; "
-          "h holds integers, or whole numbers in a floating dtype. From Apache MXNet.",
+          "in_dim]; h holds integers, or whole numbers in a floating dtype. From Apache MXNet.",
       .inputs = {"data", Port("h").constant(), Port("s").constant()},
       .alias = "_contrib_count_sketch",
   };

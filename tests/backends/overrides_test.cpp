@@ -83,7 +83,7 @@ void check_product(Backend& backend, Choices& choose, const Shape& sizes) {
   CHECK_EQ(std::ranges::count_if(numbers(choose.last_room), is_number), c.count());
 }
 
-Window any_window(Choices& choose) {
+KernelWindow any_window(Choices& choose) {
   if (choose.from(0, 5) == 0) return {};
   return {{choose.from(1, 3), choose.from(1, 3)},
           {choose.from(1, 3), choose.from(1, 2)},
@@ -91,9 +91,9 @@ Window any_window(Choices& choose) {
           {choose.from(1, 2), choose.from(1, 2)}};
 }
 
-void check_convolution(Backend& own, Choices& choose, const Window& window, const Shape& image,
-                       std::int64_t outputs, std::int64_t groups) {
-  const Convolution convolution{window, groups};
+void check_convolution(Backend& own, Choices& choose, const KernelWindow& window,
+                       const Shape& image, std::int64_t outputs, std::int64_t groups) {
+  const ConvolutionOptions convolution{window, groups};
   const Tensor x = normal(image.with(1, groups * image[1]));
   const Tensor weight = normal({groups * outputs, image[1], window.kernel[0], window.kernel[1]});
   const Tensor bias = choose.from(0, 1) == 0 ? normal({weight.size(0)}) : Tensor();
@@ -159,7 +159,7 @@ TEST_CASE("convolution of images that span several blocks and threads" * heavy) 
 
 TEST_CASE("convolution by 3 x 3 with many channels" * heavy) {
   for_each_trial(6, [](Backend& own, Choices& choose) {
-    const Window window = {.kernel = 3, .padding = {choose.from(0, 2), choose.from(0, 2)}};
+    const KernelWindow window = {.kernel = 3, .padding = {choose.from(0, 2), choose.from(0, 2)}};
     const std::int64_t channels = choose.among({16, 21, 70});
     check_convolution(own, choose, window,
                       {choose.from(2, 3), channels, choose.from(14, 19), choose.from(14, 19)},
@@ -169,7 +169,7 @@ TEST_CASE("convolution by 3 x 3 with many channels" * heavy) {
 
 TEST_CASE("depthwise convolution with stride 1") {
   for_each_trial(9, [](Backend& own, Choices& choose) {
-    Window window = any_window(choose);
+    KernelWindow window = any_window(choose);
     window.stride = 1;
     check_convolution(own, choose, window, {2, 1, choose.from(5, 7), choose.from(5, 9)}, 1,
                       choose.from(2, 75));
@@ -203,10 +203,10 @@ TEST_CASE("scaled gather and scatter with many more indices than positions") {
 TEST_CASE("max pooling agrees with its default form") {
   for_each_trial(45, [](Backend& own, Choices& choose) {
     const Size2d kernel = {choose.from(1, 3), choose.from(1, 3)};
-    const Window window =
+    const KernelWindow window =
         choose.from(0, 2) == 0
-            ? Window{kernel, kernel}
-            : Window{kernel, {choose.from(1, 3), choose.from(1, 2)}, {kernel[0] / 2, 0}};
+            ? KernelWindow{kernel, kernel}
+            : KernelWindow{kernel, {choose.from(1, 3), choose.from(1, 2)}, {kernel[0] / 2, 0}};
     const Tensor x =
         normal({choose.from(1, 3), choose.from(1, 40), choose.from(5, 9), choose.from(5, 9)});
     const Tensor pooled =
@@ -235,7 +235,7 @@ TEST_CASE("attention agrees with its default form" * heavy) {
     const Tensor flags = choose.matrices({batch, choose.among({1, queries}), keys}) > 0;
     const Tensor mask =
         choose.from(0, 1) == 0 ? view::broadcast(flags, {batch, queries, keys}) : Tensor();
-    const Attention attention = {
+    const AttentionCall attention = {
         query, key, value, mask, choose.from(0, 3) == 0 ? -0.1 : 0.2, choose.from(0, 1) == 0};
     INFO("query ", query.shape(), ", value ", value.shape());
     const Tensor dy = choose.matrices({batch, queries, value.size(2)});

@@ -54,6 +54,14 @@ TEST_CASE("frozen layers keep nothing for backward and do not decay") {
   CHECK_REFUSED("no parameter's name fits 'wieght'", Parameters(last).matching({"bias", "wieght"}));
 }
 
+TEST_CASE("a module may have a parameters() of its own") {
+  struct Net : Linear {
+    using Linear::Linear;
+    Parameters parameters() { return *this; }
+  } net(2, 3);
+  CHECK_EQ(net.parameters().matching({"weight"}).count(), 6);
+}
+
 TEST_CASE("a module's own mode, its summary, and the parameters that no gradient reached") {
   Tied model;
   model.norm.weight.freeze();

@@ -74,7 +74,7 @@ TEST_CASE("CSV as it is really saved gives the same table") {
         "sep=|\na|b c\n1.5|-2\n300|0.125\n", "a,b c\n\"1,5\",-2\n300,\"0,125\"\n",
         "# a,b c\n1.5e+00,-2.0e+00\n3.0e+02,1.25e-01\n", "a \"b c\"\n  1.5   -2 \n300 0.125\n"}) {
     INFO(std::string(text));
-    const Table table = read_csv(folder.holding(text));
+    const CsvTable table = read_csv(folder.holding(text));
     CHECK(table.columns == std::vector<std::string>{"a", "b c"});
     CHECK_EQ(table.values.shape(), Shape{2, 2});
     CHECK_VALUES(table.values, {1.5, -2, 300, 0.125});

@@ -6,25 +6,6 @@
 
 namespace {
 
-/// Uses every kind of call that the backend has, and so all that takes temporaries.
-struct Pupil {
-  Conv2d conv{1, 4, 3, {.padding = 1}};
-  CompactBilinear pool{4, 4, 6};
-  Linear out{6, 3};
-  void visit(Visitor& v) {
-    v("conv", conv);
-    v("pool", pool);
-    v("out", out);
-  }
-
-  Tensor loss(const Tensor& x, const Tensor& label) const {
-    const Tensor maps = max_pool2d(conv(x), {.kernel_size = 2});
-    const Tensor features = transpose(flatten(dropout(shift_relu(maps, {.range = 0.1})), 2));
-    const Tensor z = tanh(pool(features, features));
-    return cross_entropy(out(circular_convolution(z, z)), label);
-  }
-};
-
 /// The losses of steps with these batch sizes, and then the first weights.
 Tensor lessons(
     ReplayMode mode, const std::vector<std::int64_t>& sizes,

@@ -116,7 +116,7 @@ TEST_CASE("transforms of rows that cuFFT cannot take as they lie") {
 
 TEST_CASE("unfold and fold agree with their default forms") {
   Backend& backend = Runtime::current().backend();
-  const Window window{{3, 2}, {2, 1}, {1, 2}, {1, 2}};
+  const KernelWindow window{{3, 2}, {2, 1}, {1, 2}, {1, 2}};
   for (const DType dtype : {DType::f32, DType::f64, DType::f16}) {
     const Tensor image = view::slice(small_numbers({2, 3, 7, 10}, dtype), 3, 8, 5, -2);
     const Tensor got = empty({2, 3, window.places(0, 7), window.places(1, 5), 3, 2}, {dtype});

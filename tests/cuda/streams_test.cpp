@@ -12,23 +12,10 @@
 
 namespace {
 
-/// Uses every kind of call that the backend has.
-struct Student {
-  Conv2d conv{1, 4, 3, {.padding = 1}};
-  CompactBilinear pool{4, 4, 6};
-  Linear out{6, 3};
-  void visit(Visitor& v) {
-    v("conv", conv);
-    v("pool", pool);
-    v("out", out);
-  }
-
+struct Student : Pupil {
   void learn(Optimizer& optimizer) const {
     Tape tape;
-    const Tensor maps = max_pool2d(conv(uniform({4, 1, 4, 4})), {.kernel_size = 2});
-    const Tensor features = transpose(flatten(dropout(shift_relu(maps, {.range = 0.1})), 2));
-    const Tensor z = tanh(pool(features, features));
-    tape.backward(cross_entropy(out(circular_convolution(z, z)), from_values({0, 2, 1, 2})));
+    tape.backward(loss(uniform({4, 1, 4, 4}), from_values({0, 2, 1, 2})));
     clip_grad_value(optimizer.parameters(), 1);
     clip_grad_norm(optimizer.parameters(), 1);
     optimizer.step();

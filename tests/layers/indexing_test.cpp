@@ -17,10 +17,10 @@ TEST_CASE("the sorting network agrees with the backend") {
   for (const std::int64_t size : {1, 2, 7, 64, 100}) {
     const Tensor draws = random_integers({3, size}, 0, 9);
     const Tensor x = where(draws == 0, nan_value, cast(draws, DType::f32));
-    for (const Order order : {Order::ascending, Order::descending}) {
+    for (const SortOrder order : {SortOrder::ascending, SortOrder::descending}) {
       const Tensor positions = empty(x.shape(), {DType::i64});
       backend.Backend::argsort(x, order, positions);
-      CHECK_VALUES(positions, numbers(argsort(x, {.descending = order == Order::descending})));
+      CHECK_VALUES(positions, numbers(argsort(x, {.descending = order == SortOrder::descending})));
     }
   }
 }

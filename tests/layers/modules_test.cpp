@@ -142,6 +142,40 @@ TEST_CASE("f32 weights serve half-precision data, and gather steps that it would
   CHECK_CLOSE(layer.weight, 1e-6, {0.999});
 }
 
+namespace {
+
+/// Every module, and each function that makes tensors of its own, on data of [4, 4, 4].
+std::vector<std::function<Tensor(const Tensor&)>> compositions() {
+  return {Linear(4, 2),
+          Conv1d(4, 2, 3),
+          [conv = Conv2d(1, 2, 3)](const Tensor& x) { return conv(unsqueeze(x, 1)); },
+          LayerNorm(4),
+          RmsNorm(4),
+          BatchNorm(4),
+          Dropout(),
+          [lstm = Lstm(4, 2)](const Tensor& x) { return lstm(x).output; },
+          [gru = Gru(4, 2)](const Tensor& x) { return gru(x).output; },
+          [pool = CompactBilinear(4, 4, 8)](const Tensor& x) { return pool(x, x); },
+          [](const Tensor& x) { return pad(x, {.before = 1}); },
+          [](const Tensor& x) { return pad(x, {.before = 1, .mode = PadMode::reflect}); },
+          [](const Tensor& x) { return attention(x, x, x, {.causal = true, .dropout = 0.5}); }};
+}
+
+}  // namespace
+
+TEST_CASE("every module takes half-precision data, and a ShapeSolver's placeholders") {
+  const ModeScope training(Mode::training);
+  int number = 0;
+  for (const auto& function : compositions()) {
+    CAPTURE(number);
+    const Tensor y = function(normal({4, 4, 4}, 0, 1, {DType::bf16}));
+    CHECK(y.dtype() == DType::bf16);
+    ShapeSolver solver;
+    CHECK_EQ(solver.shape(function(solver.placeholder({4, 4, 4}))), y.shape());
+    ++number;
+  }
+}
+
 TEST_CASE("initializers have their variances and bounds") {
   seed(1);
   const Shape shape = {40, 10, 5};  // fan-in 50, fan-out 200

@@ -373,6 +373,8 @@ TEST_CASE("the cache of plans is bounded, and a plan allocates only its results"
   auto step = replay([](const Tensor& x) { return sum(exp(x) * x); }, {.max_plans = 2});
   for (const std::int64_t size : {2, 3, 2, 4, 2, 3}) step(ones({size}));
   CHECK_EQ(step.statistics().plans, 4);
+  auto total = replay([](const Tensor& x) { return sum(x); }, {.max_plans = 1});
+  for (const std::int64_t size : {2, 3, 2}) CHECK_EQ(total(ones({size})).item<int>(), size);
 
   const Tensor x = ones({100'000});
   for (int n = 0; n < 2; ++n) step(x);

@@ -1,4 +1,4 @@
-// The steps that reduce each row of one tile. The evaluator combines tiles pairwise.
+// The steps that reduce each row of one tile. sweep.cpp combines tiles pairwise.
 
 #if defined(SPOOL_CPU_FORMULA_REDUCE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPOOL_CPU_FORMULA_REDUCE_INL_H

@@ -16,13 +16,16 @@ constexpr std::int64_t largest_tile = 3 * tile_size;
 /// A row up to this long stays in one tile, since L2 is cheaper than computing it once a stage.
 constexpr std::int64_t longest_whole_row = 4096;
 
-std::int64_t divide_up(std::int64_t a, std::int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
+/// Most have one piece, which needs no division.
+std::int64_t pieces_of(std::int64_t size, std::int64_t step) {
+  return size <= step ? 1 : divide_up(size, step);
+}
 
 /// Pieces of `step` on the innermost axis, times the outer axes.
 std::int64_t piece_count(const Nest& nest, std::int64_t step) {
   const std::int64_t inner = nest.innermost().size;
   return nest.count() == 0 ? 1
-                           : divide_up(inner, step) * (nest.rank == 1 ? 1 : nest.count() / inner);
+                           : pieces_of(inner, step) * (nest.rank == 1 ? 1 : nest.count() / inner);
 }
 
 /// Sets each cursor's offset to the start of piece `piece`, and returns how long that is.
@@ -31,7 +34,7 @@ std::int64_t locate(const Nest& nest, std::int64_t step, std::int64_t piece, int
   const Axis& inner = nest.innermost();
   std::int64_t outer = 0;
   if (nest.rank > 1 && piece > 0) {
-    const std::int64_t pieces = divide_up(inner.size, step);
+    const std::int64_t pieces = pieces_of(inner.size, step);
     outer = piece / pieces;
     piece %= pieces;
   }

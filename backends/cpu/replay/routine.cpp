@@ -7,7 +7,7 @@
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/replay/machine_code.h"
-#include "spool/core/replay/hazards.h"
+#include "spool/backends/cpu/room.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -78,10 +78,8 @@ class HostRoutine final : public Routine {
   /// If a step throws, `step` is left at it.
   void run_steps(Backend& backend, std::size_t& step, std::size_t end,
                  std::span<const Tensor> buffers) const {
-    thread_local std::vector<Scratch::CacheLine> scratch;
-    if (std::ssize(scratch) * 64 < code_.scratch_bytes)
-      scratch.resize(code_.scratch_bytes / 64 + 1);
-    for (void* const slots = scratch.data(); step < end; ++step) {
+    thread_local Room scratch;
+    for (void* const slots = scratch.hold<std::byte>(code_.scratch_bytes); step < end; ++step) {
       const auto [kernel, first_address] = steps_[step];
       if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants))
         issue(backend, plan_.calls[step], buffers);

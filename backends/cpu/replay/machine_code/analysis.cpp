@@ -151,7 +151,7 @@ void Analysis::need(int value, int stage, std::vector<bool>& seen) {
   if (value < 0 || seen[value] || facts[value].level != per_element) return;
   seen[value] = true;
   Facts& own = facts[value];
-  if (own.first_stage >= 0 && ir::cost_of(op_of(value)) > 1) {
+  if (own.first_stage >= 0 && cost_of(op_of(value)) > 1) {
     if (own.kept < 0) own.kept = kept_count++;
     return;
   }

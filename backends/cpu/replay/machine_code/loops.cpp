@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "spool/backends/cpu/replay/machine_code/vector_code.h"
-#include "spool/core/replay/hazards.h"
 
 namespace spool::detail::cpu {
 namespace {

@@ -1,4 +1,5 @@
-// What the founding layers and the sketch promise beyond their rows in the table.
+// What the layers from MXNet and PaddlePaddle and the sketch promise beyond their rows in the
+// table.
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "spool/core/layer/engine.h"
+#include "spool/core/layer/timing.h"
 
 #include <chrono>
 

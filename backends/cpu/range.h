@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace spool::detail::cpu {
+
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+
+  constexpr std::int64_t size() const { return end - begin; }
+};
+
+constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
+  return (count + size - 1) / size;
+}
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t size) {
+  return divide_up(count, size) * size;
+}
+
+/// Share `part` of `parts` nearly equal shares of 0 .. `count`.
+constexpr Range share_of(std::int64_t count, int part, int parts) {
+  const auto edge = [&](int n) {
+    return count / parts * n + std::min<std::int64_t>(n, count % parts);
+  };
+  return {edge(part), edge(part + 1)};
+}
+
+/// A share of 0 .. `count` whose edges are multiples of `unit`. It may be empty.
+constexpr Range aligned_share(std::int64_t count, std::int64_t unit, int part, int parts) {
+  const Range units = share_of(divide_up(count, unit), part, parts);
+  return {std::min(units.begin * unit, count), std::min(units.end * unit, count)};
+}
+
+}  // namespace spool::detail::cpu
