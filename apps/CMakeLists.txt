@@ -15,7 +15,8 @@ function(add_program name folder)
   add_executable(${name}_program ${sources})
   set_target_properties(${name}_program PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(${name}_program PRIVATE spool_app_support)
-  set_target_properties(${name}_program PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+  set_target_properties(${name}_program PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}
+    BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} spool_has_build_rpath ON)
   install(TARGETS ${name}_program)
   compile_together(${name}_program ${folder} ${folder})
   # It only reads the command line, and CLI11 takes long to optimize.

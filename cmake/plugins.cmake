@@ -22,8 +22,10 @@ function(add_plugin name)
 
   add_dependencies(spool spool-${name})
   set_target_properties(spool_library PROPERTIES BUILD_RPATH $ORIGIN)  # a shared one does the loading
+  # Installing does not strip this path, so a program that is installed sets BUILD_RPATH instead.
+  set(needs_path "$<NOT:$<BOOL:$<TARGET_PROPERTY:spool_has_build_rpath>>>")
   target_link_options(spool INTERFACE
-    "$<BUILD_INTERFACE:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>"
+    "$<BUILD_INTERFACE:$<${needs_path}:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>>"
     "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}>"
     LINKER:--export-dynamic-symbol=*5spool*)
 endfunction()

@@ -24,7 +24,8 @@ void compare_with_one_rank(const Ranks& ranks, ReplayMode mode, double seconds) 
         {.mode = mode});
   };
   auto apart = step_that([](Tape& tape, const Tensor& loss) { tape.backward(loss); });
-  auto together = step_that([&](Tape& tape, const Tensor& loss) { parallel.backward(tape, loss); });
+  auto together =
+      step_that([&](Tape& tape, const Tensor& loss) { parallel.backward(tape, loss, 1); });
   const auto turn = [&](auto& step, bool takes_part) {
     ranks.barrier();
     const double total = seconds_of([&] {

@@ -76,13 +76,13 @@ int main(int argc, char** argv) {
     app::add_runtime_flags(*trial, flags);
 
     program.callback([&, trial] {
+      const spool::Ranks ranks;
       if (trial->parsed()) {
-        defining.adopt(eval.checkpoint);
+        defining.adopt(eval.checkpoint, ranks);
       } else {
         defining.add_runtime(program, flags, run);
-        defining.define(run);
+        defining.define(run, ranks);
       }
-      const spool::Ranks ranks;
       const app::FlaggedRuntime runtime(flags, ranks);
       if (!trial->parsed()) return ntm::train(ranks, settings, flags.seed, run);
       if (ranks.is_root()) ntm::evaluate(settings, flags.seed, eval);

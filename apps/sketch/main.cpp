@@ -48,8 +48,8 @@ int main(int argc, char** argv) {
     app::add_runtime_flags(*table, flags);
 
     program.callback([&, table, dim, dims] {
-      if (!table->parsed()) defining.define(run);
       const spool::Ranks ranks;
+      if (!table->parsed()) defining.define(run, ranks);
       const app::FlaggedRuntime runtime(flags, ranks);
       if (dim->count() > 0 && dims->count() == 0) error.dims = {train.dim};
       if (!table->parsed()) return sketch::train(ranks, train, run);

@@ -44,8 +44,10 @@ class DefiningFlags {
   }
 
   /// Sets each flag that was not given as this checkpoint has it, in the order of their adding.
-  void adopt(const std::filesystem::path& checkpoint) const {
-    const spool::Metadata notes = spool::checkpoint_notes(checkpoint);
+  /// Another number of ranks shares the cores anew.
+  void adopt(const std::filesystem::path& checkpoint, const spool::Ranks& ranks) const {
+    spool::Metadata notes = spool::checkpoint_notes(checkpoint);
+    if (notes["ranks"] != std::to_string(ranks.count())) notes.erase("--threads");
     for (const auto& [option, text, on_resume] : flags_) {
       const auto saved = notes.find(option->get_name());
       if (saved == notes.end() && on_resume == OnResume::may_change) continue;
@@ -67,9 +69,15 @@ class DefiningFlags {
   }
 
   /// Settles the flags of a run that is about to start or to go on.
-  void define(RunFlags& run) const {
-    if (run.resume && exists(run.checkpoint())) adopt(run.checkpoint());
-    for (const Flag& flag : flags_) run.definition[flag.option->get_name()] = flag.text();
+  void define(RunFlags& run, const spool::Ranks& ranks) const {
+    if (run.resume && exists(run.checkpoint())) adopt(run.checkpoint(), ranks);
+    std::string fixed;
+    for (const auto& [option, text, on_resume] : flags_) {
+      run.definition[option->get_name()] = text();
+      if (on_resume == OnResume::fixed) fixed += fmt::format("{} {}\n", option->get_name(), text());
+    }
+    run.definition["ranks"] = std::to_string(ranks.count());
+    ranks.check_same(fixed);
   }
 
  private:

@@ -18,7 +18,7 @@ class FlaggedRuntime {
   explicit FlaggedRuntime(const RuntimeFlags& flags) : runtime_(options(flags)), scope_(runtime_) {}
   /// With this rank's share of the cores, and its device.
   FlaggedRuntime(const RuntimeFlags& flags, const spool::Ranks& ranks)
-      : runtime_(ranks.place(options(flags))), scope_(runtime_) {}
+      : runtime_(ranks.runtime_options(options(flags))), scope_(runtime_) {}
 
  private:
   static spool::RuntimeOptions options(const RuntimeFlags& flags) {

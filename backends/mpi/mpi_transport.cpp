@@ -55,7 +55,7 @@ class MpiTransport final : public Transport {
     int threading = 0;
     MPI_Finalized(&has_ended);
     MPI_Initialized(&has_begun);
-    if (has_ended != 0) fail("MPI has ended, and cannot start again: a program has one Ranks");
+    if (has_ended != 0) fail("the program has ended MPI, which cannot start again");
     owns_mpi_ = has_begun == 0;
     check(owns_mpi_ ? MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading)
                     : MPI_Query_thread(&threading),

@@ -34,8 +34,14 @@ void save_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& stat
         all[name_for_rank(rank, name)] = detail::with_contents(tensor, differing[rank]);
     }
   }
-  if (ranks.is_root()) detail::write_checkpoint(path, all, notes);
-  job->meet("waiting for the checkpoint");
+  std::string problem;
+  try {
+    if (ranks.is_root()) detail::write_checkpoint(path, all, notes);
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  problem = job->broadcast(problem);
+  if (!problem.empty()) fail("{}", problem);
 }
 
 Metadata load_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& state) {

@@ -8,7 +8,8 @@
 namespace spool {
 
 /// Rank 0 writes its own checkpoint, with its notes. That also gets each tensor in which another
-/// rank differs from it, such as a random stream or a batch norm's statistics.
+/// rank differs from it, such as a random stream or a batch norm's statistics. Names, shapes and
+/// dtypes must be the same on all. If the file cannot be written, all throw.
 void save_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& state,
                      const Metadata& notes = {});
 

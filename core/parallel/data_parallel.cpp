@@ -29,6 +29,10 @@ const Formula& unweighing() {
   return formula;
 }
 
+bool is_idle(const Operand& weight) {
+  return weight.tensor() == nullptr && weight.number().real() == 0;
+}
+
 Tensor checked_weight(Backend& backend, const Operand& given, DType dtype) {
   static const Formula checked = [](Value weight) {
     require(weight >= 0, "DataParallel: a weight must be at least 0, not {}", weight);
@@ -58,7 +62,10 @@ class Averaging {
  public:
   Averaging(detail::Job& job, const Parameters& parameters, std::int64_t bucket_bytes,
             const Tensor& loss, const Operand& weight)
-      : job_(job), backend_(Runtime::on(loss.device()).backend()), loss_(view::reshape(loss, {})) {
+      : job_(job),
+        backend_(Runtime::on(loss.device()).backend()),
+        loss_(view::reshape(loss, {})),
+        is_idle_(is_idle(weight)) {
     std::int64_t room = 0;
     for (auto named = parameters.end(); named != parameters.begin();) {
       const Parameter& parameter = (--named)->parameter;
@@ -140,7 +147,8 @@ class Averaging {
   void pack(Share& share, const Tensor& gradient) {
     const detail::ParameterState& held = detail::parameter_state(share.named.parameter);
     const auto or_zero = [](const Tensor& x) { return x.defined() ? Operand(x) : Operand(0); };
-    share.is_used = gradient.defined() || (held.grad.defined() && !held.grad_is_real.defined());
+    const bool holds_one = held.grad.defined() && !held.grad_is_real.defined();
+    share.is_used = !is_idle_ && (gradient.defined() || holds_one);
     run(backend_, weighing(), {or_zero(gradient), or_zero(held.grad), weight_},
         {share.in(open_term())});
   }
@@ -196,6 +204,7 @@ class Averaging {
   detail::Job& job_;
   Backend& backend_;
   Tensor loss_;
+  bool is_idle_;
   Tensor weight_;
   std::vector<Share> shares_;
   std::vector<Bucket> buckets_;
@@ -251,8 +260,7 @@ Tensor DataParallel::backward(Tape& tape, const Tensor& loss, const Operand& wei
   detail::Recording& recording = detail::recording_of(tape);
   const std::function<void()> send = [&] { averaging.send_finished(recording); };
   const detail::Scope<const std::function<void()>*> listening(recording.listener, &send);
-  const bool is_idle = weight.tensor() == nullptr && weight.number().real() == 0;
-  is_idle && !recording.follows(loss) ? tape.backward({}, {}) : tape.backward(loss);
+  is_idle(weight) && !recording.follows(loss) ? tape.backward({}, {}) : tape.backward(loss);
   return averaging.finish();
 }
 

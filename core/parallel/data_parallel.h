@@ -31,7 +31,7 @@ class DataParallel {
   /// `weight` is how many examples `loss` is the mean of, as a number or a tensor of one element. A
   /// rank with weight 0 adds nothing, even if its loss is NaN. With the number 0, the loss need not
   /// be on the tape.
-  Tensor backward(Tape& tape, const Tensor& loss, const Operand& weight = 1) const;
+  Tensor backward(Tape& tape, const Tensor& loss, const Operand& weight) const;
 
  private:
   DataParallel(const Ranks& ranks, Parameters parameters, TensorMap state,

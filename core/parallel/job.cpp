@@ -1,11 +1,13 @@
 #include "spool/core/parallel/job.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <set>
 #include <sstream>
 
 #include "spool/core/backend/plugin.h"
 #include "spool/core/backend/run.h"
+#include "spool/core/hash.h"
 #include "spool/core/replay/recorder.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/runtime/thread_state.h"
@@ -48,6 +50,8 @@ std::shared_ptr<Job> still_there(const std::weak_ptr<Job>& job) {
 std::shared_ptr<Job> Job::join() {
   const long count = launched_count();
   if (count <= 1) return nullptr;
+  static std::atomic_flag has_joined;
+  if (has_joined.test_and_set()) fail("a process joins its job once: pass the first Ranks on");
   const auto make = load_plugin<TransportFactory>("mpi", ranks_entry);
   if (make == nullptr)
     fail("this is one of {} ranks, which needs a Spool that was built with MPI: {}", count,
@@ -118,8 +122,8 @@ std::string Job::broadcast(std::string bytes) {
   return bytes;
 }
 
-// The new seeds are rank 0's next numbers. So ranks that join a resumed run repeat none that were
-// drawn before, and rank 0 draws what it would alone.
+// The new seeds come from rank 0's next number. So ranks that join a resumed run repeat none that
+// were drawn before, and rank 0 draws what it would alone.
 void Job::separate(Random& random) {
   std::vector<std::int64_t> roots = random.state().to_vector<std::int64_t>();
   std::string is_taken;  // for each rank
@@ -129,7 +133,7 @@ void Job::separate(Random& random) {
   hosts_->broadcast(std::as_writable_bytes(std::span(roots)));
   if (broadcast(is_taken)[rank()] == 'n') return;
   random.seed(roots[0], roots[1]);
-  random.seed(random.bits({rank()}).to_vector<std::int64_t>().back());
+  random.seed(mix(random.bits({}).item<std::int64_t>(), rank()));
 }
 
 void Job::separate_random_streams(const Device& device) {

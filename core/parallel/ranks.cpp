@@ -39,7 +39,7 @@ Ranks::Ranks() : job_(detail::Job::join()) {
 
 Ranks::~Ranks() = default;
 
-RuntimeOptions Ranks::place(RuntimeOptions options) const {
+RuntimeOptions Ranks::runtime_options(RuntimeOptions options) const {
   if (!job_) return options;
   options.threads = options.threads == 0 ? threads_ : std::min(options.threads, threads_);
   if (const Device given = options.device; !given.is_host())
@@ -79,6 +79,10 @@ void Ranks::broadcast(const TensorMap& tensors) const {
     tensor.assign(detail::with_contents(tensor, bytes));
   }
   detail::settings_changed();
+}
+
+void Ranks::check_same(const std::string& settings) const {
+  if (job_) job_->agree("checking settings", settings);
 }
 
 void Ranks::barrier() const {

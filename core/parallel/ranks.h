@@ -19,8 +19,8 @@ Job* job_of(const Ranks& ranks);
 /// only rank, and loads no MPI.
 ///
 /// All ranks must make the same exchanges, on one thread and in the same order: `sum`, `mean`,
-/// `broadcast`, `barrier`, and whatever else is given a `Ranks`. If one does something else or
-/// leaves, the others throw.
+/// `broadcast`, `check_same`, `barrier`, and whatever else is given a `Ranks`. If one does
+/// something else or leaves, the others throw.
 class Ranks {
  public:
   /// Joins the job, which a process can do once. It also limits the current runtime to this rank's
@@ -40,7 +40,7 @@ class Ranks {
 
   /// Options for a runtime of this rank: at most its share of the cores, and a device of its own,
   /// whose index is the given one plus `local_rank()`.
-  RuntimeOptions place(RuntimeOptions options) const;
+  RuntimeOptions runtime_options(RuntimeOptions options) const;
 
   /// This rank's part of `x`, as a view. Lower ranks get one more where the size does not divide.
   Tensor shard(const Tensor& x, int axis = 0) const;
@@ -48,7 +48,7 @@ class Ranks {
   /// Over the ranks, with the same bits on each. Integers and booleans give i64. No gradient flows
   /// back.
   Tensor sum(const Tensor& x) const;
-  /// The same. Integers and booleans give f64.
+  /// The same, with each rank counted equally. Integers and booleans give f64.
   Tensor mean(const Tensor& x) const;
 
   /// Overwrites the tensors with rank 0's. It throws on all ranks if they differ in names, shapes
@@ -58,6 +58,9 @@ class Ranks {
   void broadcast(M& module) const {
     broadcast(state_of(module));
   }
+
+  /// Throws on all ranks, with the first line that differs, unless they give the same text.
+  void check_same(const std::string& settings) const;
 
   /// Waits until all ranks have come here.
   void barrier() const;

@@ -76,7 +76,7 @@ class Replayer::State {
     return entry.trace->finish(buffers);
   }
 
-  std::string last_plan() const {
+  std::string describe_last_plan() const {
     return entries_.empty() ? "" : to_string(entries_.front().trace->plan);
   }
 
@@ -201,6 +201,6 @@ std::vector<Tensor> Replayer::run(std::span<const Tensor> arguments) {
   return state_->run(arguments);
 }
 const ReplayStatistics& Replayer::statistics() const { return state_->statistics; }
-std::string Replayer::last_plan() const { return state_->last_plan(); }
+std::string Replayer::describe_last_plan() const { return state_->describe_last_plan(); }
 
 }  // namespace spool::detail

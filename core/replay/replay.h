@@ -46,7 +46,7 @@ class Replayer {
 
   std::vector<Tensor> run(std::span<const Tensor> arguments);
   const ReplayStatistics& statistics() const;
-  std::string last_plan() const;
+  std::string describe_last_plan() const;
 
  private:
   class State;
@@ -142,7 +142,7 @@ class Replay<Result(Arguments...)> {
 
   const ReplayStatistics& statistics() const { return replayer_.statistics(); }
   /// The plan that ran last, with a line for each call.
-  std::string last_plan() const { return replayer_.last_plan(); }
+  std::string describe_last_plan() const { return replayer_.describe_last_plan(); }
 
  private:
   detail::Replayer replayer_;

@@ -120,7 +120,7 @@ Outcome train_random_program(unsigned number, ReplayMode mode) {
     outcome.values.push_back(numbers(tensor + 1));
   for (const auto& [name, tensor] : state_of(sgd)) outcome.values.push_back(numbers(tensor + 0.01));
   outcome.values.push_back(numbers(uniform({3})));
-  outcome.plan = step.last_plan();
+  outcome.plan = step.describe_last_plan();
   return outcome;
 }
 
@@ -162,8 +162,8 @@ TEST_CASE("a plan drops dead calls and fuses the rest, and prints a line for eac
   });
   step(ones({3, 3}));
   CHECK_EQ(step.statistics().planned_calls, 1);
-  CHECK_EQ(lines_with(step.last_plan(), "\n"), 2);
-  CHECK_EQ(lines_with(step.last_plan(), "over [3, 3] along 1 (given1:f32[3, 3]"), 1);
+  CHECK_EQ(lines_with(step.describe_last_plan(), "\n"), 2);
+  CHECK_EQ(lines_with(step.describe_last_plan(), "over [3, 3] along 1 (given1:f32[3, 3]"), 1);
 }
 
 TEST_CASE("a plan gathers a recurrent weight's gradient, in little more memory than eager mode") {
@@ -177,7 +177,7 @@ TEST_CASE("a plan gathers a recurrent weight's gradient, in little more memory t
     tape.backward(sum(state));
   });
   step(ones({8, 32}));
-  const std::int64_t products = lines_with(step.last_plan(), "matmul");
+  const std::int64_t products = lines_with(step.describe_last_plan(), "matmul");
   CHECK_GE(products, 399);
   CHECK_LT(products, 425);
   CHECK_LE(step.statistics().planned_bytes, step.statistics().live_bytes * 6 / 5);

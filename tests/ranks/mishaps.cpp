@@ -22,7 +22,7 @@ int main(int /*argc*/, char** argv) try {
     if (befalls("sums")) ranks.sum(ones({2}));
     if (befalls("freezes")) net.bias.freeze();
     Tape tape;
-    parallel.backward(tape, mean(tanh(net(normal({2, 300})))));
+    parallel.backward(tape, mean(tanh(net(normal({2, 300})))), 2);
     sgd.step();
     save_checkpoint(ranks, "checkpoint", net, {{"step", std::to_string(step)}});
   }

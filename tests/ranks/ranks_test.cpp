@@ -19,7 +19,7 @@ bool is_alone() { return ranks().count() == 1; }
 
 /// A runtime on this rank's device, with the same seed on all.
 struct OnRank {
-  Runtime runtime{ranks().place({.device = tested_device(), .seed = 5})};
+  Runtime runtime{ranks().runtime_options({.device = tested_device(), .seed = 5})};
   RuntimeScope scope{runtime};
 };
 
@@ -244,6 +244,31 @@ TEST_CASE_FIXTURE(OnRank, "several tapes accumulate, with one exchange or with o
   }
 }
 
+TEST_CASE_FIXTURE(OnRank, "tapes of unequal sizes accumulate to the mean over all their rows") {
+  const Tensor x = normal({11, 5});
+  const Tensor label = random_integers({11}, 0, 3);
+  Net single;
+  Net net = deep_copy(single);
+  {
+    Tape tape;
+    tape.backward(loss_of(single, x, label));
+  }
+  const DataParallel parallel(ranks(), net);
+  const Tensor first = ranks().shard(arange(8)), second = ranks().shard(arange(3) + 8);
+  const std::int64_t rows = first.count() + second.count();
+  const auto share_of = [&](const Tensor& some) {
+    return loss_of(net, index_select(x, 0, some), index_select(label, 0, some)) * some.count() /
+           rows;
+  };
+  {
+    Tape tape;
+    tape.backward(share_of(first));
+  }
+  Tape tape;
+  parallel.backward(tape, share_of(second), rows);
+  CHECK_CLOSE(net.first.weight.grad(), 1e-5, numbers(single.first.weight.grad()));
+}
+
 // Weight decay and Adam's count of steps would show an update from a gradient of zeros.
 TEST_CASE_FIXTURE(OnRank, "parameters that only some ranks use, or none") {
   struct Experts {
@@ -266,7 +291,7 @@ TEST_CASE_FIXTURE(OnRank, "parameters that only some ranks use, or none") {
         replay(
             [&] {
               Tape tape;
-              parallel.backward(tape, experts.loss(ranks().rank(), step));
+              parallel.backward(tape, experts.loss(ranks().rank(), step), 1);
               clip_grad_norm(adam, 0.5);
               if (steps_within) adam.step();
             },
@@ -307,16 +332,29 @@ TEST_CASE_FIXTURE(OnRank, "weights, mixed dtypes and layouts, and a rank with no
   CHECK_REFUSED("a weight must be at least 0, not -1", backward(-1));
 }
 
+TEST_CASE_FIXTURE(OnRank, "what only a rank of weight 0 has used stays as it is") {
+  const Parameter common(ones({})), idle(ones({}));
+  Sgd sgd({common, idle}, {.lr = 1, .weight_decay = 0.5});
+  const DataParallel parallel(ranks(), {common, idle});
+  {
+    Tape tape;
+    parallel.backward(tape, (ranks().is_root() ? common : idle) * 2, ranks().is_root() ? 1 : 0);
+  }
+  sgd.step();
+  CHECK_VALUES(common, {-1.5});
+  CHECK_VALUES(idle, {1});
+}
+
 TEST_CASE_FIXTURE(OnRank, "the first bucket leaves before the backward pass is over") {
   if (is_alone()) return;
   Net net;
   const DataParallel parallel(ranks(), net, small_buckets);
   auto gradients = replay([&](const Tensor& x) {
     Tape tape;
-    parallel.backward(tape, sum(net(x)));
+    parallel.backward(tape, sum(net(x)), 1);
   });
   gradients(ones({4, 5}));
-  const std::string plan = gradients.last_plan();
+  const std::string plan = gradients.describe_last_plan();
   CHECK_LT(plan.find("start averaging bucket 0"), plan.rfind("matmul"));
   CHECK_LT(plan.rfind("matmul"), plan.find("finish sums"));
 }
@@ -390,8 +428,14 @@ TEST_CASE_FIXTURE(OnRank, "a broadcast reaches plans, and leaves all ranks at on
   CHECK_EQ(gathered(position), Numbers(ranks().count(), position));
 }
 
-TEST_CASE_FIXTURE(OnRank, "what cannot be replayed is refused") {
+TEST_CASE_FIXTURE(OnRank, "all ranks hear of a mistake, and can go on") {
+  Linear net(2, 2);
+  CHECK_REFUSED("/dev/null/run", save_checkpoint(ranks(), "/dev/null/run", net));
+  ranks().check_same("lr 1");
   if (is_alone()) return;
+  CHECK_REFUSED("rank 0 has lr 0, and rank 1 has lr 1",
+                ranks().check_same(fmt::format("size 2\nlr {}", ranks().rank())));
+  CHECK_REFUSED("joins its job once", Ranks());
   CHECK_REFUSED("a rank cannot be at a barrier within replay", replay([] { ranks().barrier(); })());
 }
 
@@ -407,6 +451,6 @@ TEST_CASE("cores and devices are shared out") {
   CHECK_EQ(detail::share_cores({{"a", six, 6}, {"b", six, 6}, {"a", six, 6}})[2].local_rank, 1);
 
   CHECK_EQ(ranks().local_rank(), ranks().rank());
-  CHECK_EQ(ranks().place({.device = "cuda"}).device.index(), ranks().rank());
-  CHECK(ranks().place({}).device.is_host());
+  CHECK_EQ(ranks().runtime_options({.device = "cuda"}).device.index(), ranks().rank());
+  CHECK(ranks().runtime_options({}).device.is_host());
 }

@@ -133,6 +133,15 @@ class Ntm(Training, JobTest):
         cost = sum(line["train_cost"] for line in lines) / 3
         self.assertAlmostEqual(cost, read_metrics(self.folder / "one")[0]["train_cost"], delta=1e-3)
 
+    def test_another_number_of_ranks_does_not_keep_the_threads(self):
+        self.finish(2, *self.flags, "--out", "out", "--steps", 1, "--threads", 3)
+        self.assertIn("of 1 thread", self.output("--out", "out", "--resume", "--steps", 2))
+
+    def test_ranks_with_other_flags_are_refused(self):
+        other = (":", "-n", 1, BIN / self.program, *self.flags, "--lr", 0.25)
+        job = self.launch(1, *self.flags, "--lr", 0.5, *other)
+        self.assertIn("rank 0 has --lr 0.5, and rank 1 has --lr 0.25", self.failure(job))
+
     def test_a_batch_too_small_to_share(self):
         self.assertIn("no sequence", self.failure(self.launch(2, *self.flags, "--batch", 1)))
 
