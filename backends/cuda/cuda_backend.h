@@ -10,8 +10,8 @@ namespace spool::detail::cuda {
 
 class FftPlans;
 
-/// Each group of methods is defined in the file of its name. Only `synchronize` and `copy_to_host`
-/// wait for the device.
+/// Each group of methods is defined in the file of its name. Calls queue work, and seldom wait for
+/// it.
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Device& device);
@@ -64,7 +64,7 @@ class CudaBackend final : public Backend {
   std::int64_t resident_blocks_;
   Transfers transfers_;
   Faults faults_;
-  Owned<cublasHandle_t, cublasDestroy> blas_;  // made on first use
+  Owned<cublasHandle_t, destroy_between_captures> blas_;  // made on first use
   Owned<void*, cudaFree> blas_workspace_;
   cudaStream_t blas_stream_ = nullptr;
   std::shared_ptr<FftPlans> fft_plans_;

@@ -24,7 +24,7 @@ class Faults {
   explicit Faults(const Stream& stream);
 
   /// For a call that cannot fail.
-  Reporter observer() const { return {record_.get(), calls_ + 1, 0}; }
+  Reporter observer() const { return {record_.get(), 0, 0}; }
   /// For one that can. Calls of one `kind` word their faults alike, so `describe` is kept only
   /// once.
   Reporter reporter(std::int64_t kind, Describe describe);

@@ -125,7 +125,7 @@ std::unique_ptr<Routine> CudaBackend::prepare(const Plan& plan) {
   if (!pool) {
     pool = {new Allocator, [](Allocator* unused) { unused->close(); }};
     pool->home = allocator_of(*this).home;
-    pool->keeps_cache = true;
+    pool->trims_instead = &allocator_of(*this);
     graph_pool_ = pool;
   }
   return std::make_unique<GraphRoutine>(*this, plan, std::move(pool));

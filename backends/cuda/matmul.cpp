@@ -88,7 +88,11 @@ cublasHandle_t CudaBackend::blas() {
   const std::size_t workspace_bytes = architecture_ >= 90 ? 32 << 20 : 4 << 20;
   if (!blas_) {
     void* memory = nullptr;
-    check(cudaMalloc(&memory, workspace_bytes), "allocate a workspace for cuBLAS");
+    const char* action = "allocate a workspace for cuBLAS";
+    if (!succeeded(cudaMalloc(&memory, workspace_bytes), cudaErrorMemoryAllocation, action)) {
+      allocator_of(*this).trim();
+      check(cudaMalloc(&memory, workspace_bytes), action);
+    }
     blas_workspace_.reset(memory);
     cublasHandle_t handle = nullptr;
     check(cublasCreate(&handle), "start");

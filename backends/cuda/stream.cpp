@@ -2,24 +2,19 @@
 
 #include <algorithm>
 #include <limits>
-
-#include "spool/core/backend/allocator.h"
+#include <mutex>
+#include <shared_mutex>
 
 namespace spool::detail::cuda {
 namespace {
 
-Owned<cudaStream_t, cudaStreamDestroy> make_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
-  return Owned<cudaStream_t, cudaStreamDestroy>(stream);
-}
+std::shared_mutex captures;
 
 }  // namespace
 
-Event make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
-  return Event(event);
+cublasStatus_t destroy_between_captures(cublasHandle_t handle) {
+  const std::lock_guard guard(captures);
+  return cublasDestroy(handle);
 }
 
 Stream::Stream(const Device& device, Backend& backend) : device_(device) {
@@ -32,8 +27,6 @@ Stream::Stream(const Device& device, Backend& backend) : device_(device) {
   mark_ = make_event();
 }
 
-void Stream::select() const { check(cudaSetDevice(device_.index()), "select the device"); }
-
 void Stream::wait() const { check(cudaStreamSynchronize(handle()), "finish its work"); }
 
 std::vector<cudaStream_t> Stream::other_homes(List<const Tensor*> tensors) const {
@@ -43,16 +36,10 @@ std::vector<cudaStream_t> Stream::other_homes(List<const Tensor*> tensors) const
     if (tensor == nullptr || !tensor->has_data()) continue;
     if (tensor->device() != device_)
       fail("{} cannot use a tensor on {}", device_, tensor->device());
-    tensor->address();  // throws for one of replay's placeholders, which has no home
-    auto* home = static_cast<cudaStream_t>(fields(*tensor).storage->allocator->home.get());
+    cudaStream_t home = home_of(*tensor);
     if (home != handle() && std::ranges::count(others, home) == 0) others.push_back(home);
   }
   return others;
-}
-
-void Stream::order(cudaStream_t earlier, cudaStream_t later) const {
-  check(cudaEventRecord(mark_.get(), earlier), "mark a stream");
-  check(cudaStreamWaitEvent(later, mark_.get(), cudaEventWaitDefault), "order two streams");
 }
 
 void Stream::launch(const Graph& graph) const {
@@ -61,6 +48,7 @@ void Stream::launch(const Graph& graph) const {
 
 Graph Stream::capture(const std::function<void()>& calls) {
   select();
+  const std::shared_lock guard(captures);
   if (!capturing_) capturing_ = make_stream();
   check(cudaStreamBeginCapture(capturing_.get(), cudaStreamCaptureModeThreadLocal),
         "begin to capture a graph");

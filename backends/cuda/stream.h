@@ -4,15 +4,16 @@
 #include <vector>
 
 #include "spool/backends/cuda/device/fault_record.h"
-#include "spool/backends/cuda/status.h"
+#include "spool/backends/cuda/ordering.h"
 #include "spool/core/backend/backend.h"
 
 namespace spool::detail::cuda {
 
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-Event make_event();
-
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+/// `cublasDestroy` waits for the whole device, which would spoil a capture on any thread. This lets
+/// those end first.
+cublasStatus_t destroy_between_captures(cublasHandle_t handle);
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return (count + size - 1) / size;
@@ -35,17 +36,16 @@ class Stream {
 
   /// Where work goes now.
   cudaStream_t handle() const { return is_capturing_ ? capturing_.get() : handle_.get(); }
-  /// Makes the device this thread's current one.
-  void select() const;
+  void select() const { select_device(device_); }
 
   /// Calls `enqueue`, which puts work on these tensors into the stream. Null ones do not count.
   template <class Enqueue>
   void submit(List<const Tensor*> tensors, const Enqueue& enqueue) const {
     select();
     const std::vector<cudaStream_t> others = other_homes(tensors);
-    for (cudaStream_t other : others) order(other, handle());
+    for (cudaStream_t other : others) order(other, handle(), mark_);
     enqueue();
-    for (cudaStream_t other : others) order(handle(), other);
+    for (cudaStream_t other : others) order(handle(), other, mark_);
   }
 
   /// Within `submit`. Every kernel takes one struct.
@@ -64,15 +64,13 @@ class Stream {
 
  private:
   std::vector<cudaStream_t> other_homes(List<const Tensor*> tensors) const;
-  /// What `later` gets from now on waits for what `earlier` has so far.
-  void order(cudaStream_t earlier, cudaStream_t later) const;
   void launch_with(cudaKernel_t kernel, const Grid& grid, const void* arguments) const;
 
   Device device_;
   std::shared_ptr<CUstream_st> handle_;
   Event mark_;
   // Other threads may order their work with `handle_` at any time, and would join a capture there.
-  Owned<cudaStream_t, cudaStreamDestroy> capturing_;
+  StreamHandle capturing_;
   bool is_capturing_ = false;
 };
 

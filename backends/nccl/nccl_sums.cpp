@@ -3,8 +3,7 @@
 
 #include <nccl.h>
 
-#include "spool/backends/cuda/status.h"
-#include "spool/core/backend/allocator.h"
+#include "spool/backends/cuda/ordering.h"
 #include "spool/core/backend/transport.h"
 
 namespace spool::detail::cuda {
@@ -20,21 +19,12 @@ ncclDataType_t type_of(DType dtype) {
   return dtype == DType::f64 ? ncclFloat64 : ncclInt64;
 }
 
-/// All work on a tensor is ordered with this stream.
-cudaStream_t home_of(const Tensor& tensor) {
-  return static_cast<cudaStream_t>(fields(tensor).storage->allocator->home.get());
-}
-
 class NcclSums final : public Sums {
  public:
   NcclSums(Transport& hosts, const Device& device) : hosts_(hosts), device_(device) {
-    select();
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
-    stream_.reset(stream);
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
-    mark_.reset(event);
+    select_device(device_);
+    stream_ = make_stream();
+    mark_ = make_event();
 
     ncclUniqueId id{};
     if (hosts.rank() == 0) check_nccl(ncclGetUniqueId(&id), "start");
@@ -55,9 +45,9 @@ class NcclSums final : public Sums {
 
   void start(const Tensor& term, const Tensor& total) override {
     hosts_.finish();  // NCCL would hang on ranks that are out of step
-    select();
+    select_device(device_);
     for (const Tensor& tensor : {term, total}) {
-      order(home_of(tensor), stream_.get());
+      order(home_of(tensor), stream_.get(), mark_);
       in_flight_.push_back(tensor);
     }
     check_nccl(ncclAllReduce(term.address(), total.address(), term.count(), type_of(term.dtype()),
@@ -66,23 +56,17 @@ class NcclSums final : public Sums {
   }
 
   void finish() override {
-    select();
-    for (const Tensor& tensor : in_flight_) order(stream_.get(), home_of(tensor));
+    select_device(device_);
+    for (const Tensor& tensor : in_flight_) order(stream_.get(), home_of(tensor), mark_);
     in_flight_.clear();
   }
 
  private:
-  void select() const { check(cudaSetDevice(device_.index()), "select the device"); }
-  void order(cudaStream_t earlier, cudaStream_t later) const {
-    check(cudaEventRecord(mark_.get(), earlier), "mark a stream");
-    check(cudaStreamWaitEvent(later, mark_.get(), cudaEventWaitDefault), "order two streams");
-  }
-
   const int exceptions_before_ = std::uncaught_exceptions();
   Transport& hosts_;
   Device device_;
-  Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  Owned<cudaEvent_t, cudaEventDestroy> mark_;
+  StreamHandle stream_;
+  Event mark_;
   ncclComm_t communicator_ = nullptr;
   std::vector<Tensor> in_flight_;  // so that their memory is not reused meanwhile
 };

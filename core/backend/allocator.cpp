@@ -99,7 +99,7 @@ void Allocator::give_back(Storage* storage) noexcept {
 
 void Allocator::trim() noexcept {
   const std::lock_guard guard(lock_);
-  if (keeps_cache && !closed_) return;
+  if (trims_instead != nullptr && !closed_) return trims_instead->trim();
   for (Storage*& list : free_) {
     while (list != nullptr) delete std::exchange(list, list->next_free);
   }

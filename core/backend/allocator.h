@@ -27,8 +27,8 @@ class Allocator {
   std::shared_ptr<void> home;
   /// Its storage has a name of its own each time, and no memory.
   bool gives_placeholders = false;
-  /// It returns nothing to the system until it is closed.
-  bool keeps_cache = false;
+  /// If set, this one returns nothing to the system until it is closed, and trims that one.
+  Allocator* trims_instead = nullptr;
 
  private:
   /// Held for a few instructions and almost never contended, where a mutex costs twice as much.

@@ -3,14 +3,17 @@
 import json
 import math
 import os
+import re
 import struct
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
 BIN = Path(os.environ["SPOOL_BIN"])
 ROOT = Path(__file__).parents[2]
+CHECKPOINT = "checkpoint.safetensors"
 CODES = {"F64": "d", "F32": "f", "I64": "q", "I32": "i", "I8": "b", "U8": "B", "BOOL": "?"}
 
 
@@ -59,6 +62,17 @@ def read_metrics(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
+def wait_for_a_save(process, checkpoint):
+    """Until the file is another than now, or the process has ended."""
+
+    def contents():
+        return checkpoint.exists() and checkpoint.read_bytes()
+
+    before = contents()
+    while contents() == before and process.poll() is None:
+        time.sleep(0.001)
+
+
 class ProgramTest(unittest.TestCase):
     program = ""
 
@@ -87,3 +101,12 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual(result.returncode, status, result.stderr)
         self.assertIn(words, result.stderr)
         self.assertEqual(result.stderr.count("\n"), 1, result.stderr)
+
+    def assert_same(self, pattern, share, *outs):
+        """Each tensor whose name fits, to this share of its norm, in two folders' checkpoints."""
+        got, want = (read_values(self.folder / out / CHECKPOINT) for out in outs)
+        names = [name for name in want if re.search(pattern, name)]
+        self.assertTrue(names)
+        for name in names:
+            error = sum((a - b) ** 2 for a, b in zip(got[name], want[name], strict=True))
+            self.assertLessEqual(error, share**2 * sum(b * b for b in want[name]), name)

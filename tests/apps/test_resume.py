@@ -8,7 +8,7 @@ import time
 import unittest
 
 from images import write_stripes
-from programs import BIN, ProgramTest, read_metrics, read_tensor_bytes
+from programs import BIN, ProgramTest, read_metrics, read_tensor_bytes, wait_for_a_save
 
 
 class Resuming:
@@ -39,22 +39,13 @@ class Resuming:
         self.addCleanup(process.kill)
         return process
 
-    def wait_for_a_save(self, process):
-        def contents():
-            path = self.checkpoint("out")
-            return path.exists() and path.read_bytes()
-
-        before = contents()
-        while contents() == before and process.poll() is None:
-            time.sleep(0.001)
-
     def test_killed_at_any_moment(self):
         draw = random.Random(0)
         statuses = []
         for _ in range(12):
             process = self.launch("--save-every", 1)
             if statuses:
-                self.wait_for_a_save(process)
+                wait_for_a_save(process, self.checkpoint("out"))
             time.sleep(draw.uniform(0, 0.02))
             process.kill()
             statuses.append(process.wait())
@@ -64,7 +55,7 @@ class Resuming:
 
     def test_lines_after_the_checkpoint_are_not_doubled(self):
         process = self.launch("--save-every", 7)
-        self.wait_for_a_save(process)
+        wait_for_a_save(process, self.checkpoint("out"))
         process.kill()
         process.wait()
         with (self.folder / "out/metrics.jsonl").open("a") as metrics:
@@ -84,7 +75,7 @@ class Resuming:
 
     def test_a_full_disk_keeps_the_last_checkpoint(self):
         process = self.launch("--save-every", 2)
-        self.wait_for_a_save(process)
+        wait_for_a_save(process, self.checkpoint("out"))
         process.kill()
         process.wait()
         before = self.checkpoint("out").read_bytes()

@@ -125,7 +125,8 @@ Numbers run_random_formula(unsigned number, ReplayMode mode) {
 }  // namespace
 
 TEST_CASE("random formulas give the same replayed" * heavy) {
-  for (unsigned number = 0; number < 1500; ++number) {
+  const unsigned count = tested_device().is_host() ? 1500 : 50;  // a device compiles each
+  for (unsigned number = 0; number < count; ++number) {
     CAPTURE(number);
     CHECK_EQ(difference(run_random_formula(number, ReplayMode::on),
                         run_random_formula(number, ReplayMode::off), 1e-4),

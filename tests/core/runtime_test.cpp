@@ -1,3 +1,5 @@
+#include <spool/core/backend/allocator.h>
+
 #include <cmath>
 
 #include "checks.h"
@@ -57,6 +59,19 @@ TEST_CASE("the cache stays within a multiple of the peak while sizes keep changi
   for (std::int64_t megabytes = 1; megabytes < 500; megabytes += 1 + megabytes / 8)
     empty({megabytes << 20}, {DType::u8});
   CHECK(runtime.memory().reserved <= 4 * runtime.memory().peak + (64 << 20));
+}
+
+TEST_CASE("a pool that must keep its memory makes room in the usual cache") {
+  Runtime runtime;
+  Backend& backend = runtime.backend();
+  const std::shared_ptr<detail::Allocator> pool(new detail::Allocator,
+                                                [](detail::Allocator* used) { used->close(); });
+  pool->trims_instead = &detail::allocator_of(backend);
+  pool->take(1024, backend);
+  backend.empty({1000}, DType::f32);
+  CHECK_REFUSED("out of memory", pool->take(std::int64_t{1} << 50, backend));
+  CHECK_EQ(runtime.memory().reserved, runtime.memory().in_use);
+  CHECK_EQ(pool->statistics().reserved, 1024);
 }
 
 TEST_CASE("the same seed and thread count give the same bits") {

@@ -82,7 +82,6 @@ TEST_CASE("a graph writes to its arguments, and reads tensors of other runtimes"
 TEST_CASE("a fault in a graph is thrown as it first was, and stops the optimizer in later runs") {
   const Parameter weight(tensor_of({1, 2}));
   Sgd sgd({weight}, {.lr = 9});
-  // The update comes just before the call that can fail, which gives the two one number.
   auto step = replay([&](const Tensor& scale) {
     sgd.step();
     Tape tape;
@@ -99,6 +98,21 @@ TEST_CASE("a fault in a graph is thrown as it first was, and stops the optimizer
   CHECK_VALUES(weight, {1, 2});
   step(ones({}));
   CHECK_CLOSE(weight, 1e-6, {-1, 3});
+}
+
+TEST_CASE("an eager fault stops an update in a graph") {
+  const Parameter weight(tensor_of({1, 2}));
+  Sgd sgd({weight}, {.lr = 1});
+  auto step = replay([&] {
+    Tape tape;
+    tape.backward(sum(weight));
+    sgd.step();
+  });
+  step();
+  sum_to_one_norm(zeros({1}));
+  step();
+  CHECK_REFUSED("must be positive", Runtime::current().backend().synchronize());
+  CHECK_VALUES(weight, {0, 1});
 }
 
 TEST_CASE("a replayed step is one launch and a copy for each tensor that moves" *

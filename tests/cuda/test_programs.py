@@ -5,14 +5,20 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 from images import write_stripes
-from programs import BIN, ProgramTest, read_metrics, read_tensor_bytes, read_values, write_tensors
-
-CHECKPOINT = "checkpoint.safetensors"
+from programs import (
+    BIN,
+    CHECKPOINT,
+    ProgramTest,
+    read_metrics,
+    read_tensor_bytes,
+    read_values,
+    wait_for_a_save,
+    write_tensors,
+)
 
 
 class DeviceTest(ProgramTest):
@@ -22,15 +28,6 @@ class DeviceTest(ProgramTest):
 
     def waits(self):
         return int((self.folder / "waits").read_text())
-
-    def assert_same_state(self, out, other, prefix):
-        """Each tensor to a thousandth of its norm, in the checkpoints of two folders."""
-        got, want = (read_values(self.folder / name / CHECKPOINT) for name in (out, other))
-        names = [name for name in want if name.startswith(prefix)]
-        self.assertTrue(names)
-        for name in names:
-            error = sum((a - b) ** 2 for a, b in zip(got[name], want[name], strict=True))
-            self.assertLessEqual(error, 1e-6 * sum(b * b for b in want[name]), name)
 
 
 class Sketch(DeviceTest):
@@ -53,7 +50,7 @@ class Sketch(DeviceTest):
         want = self.train("cpu", "cpu", 136)
         self.assertAlmostEqual(got["train_loss"], want["train_loss"], delta=1e-4)
         self.assertEqual(got["test_accuracy"], want["test_accuracy"])
-        self.assert_same_state("cuda", "cpu", "model.")
+        self.assert_same(r"^model\.", 1e-3, "cuda", "cpu")
 
 
 class Ntm(DeviceTest):
@@ -66,8 +63,6 @@ class Ntm(DeviceTest):
 
     def train_on_device(self, out, *flags):
         """Stops it after a save, since the scores at its end take long. Returns the step."""
-        checkpoint = self.folder / out / CHECKPOINT
-        before = checkpoint.read_bytes() if checkpoint.exists() else None
         arguments = (*self.small, "--out", out, "--steps", 99, "--save-every", self.save_every)
         with subprocess.Popen(
             [BIN / self.program, *map(str, (*arguments, *flags)), "--device", "cuda"],
@@ -77,10 +72,7 @@ class Ntm(DeviceTest):
             stderr=subprocess.PIPE,
             text=True,
         ) as process:
-            while process.poll() is None:
-                if checkpoint.exists() and checkpoint.read_bytes() != before:
-                    break
-                time.sleep(0.01)
+            wait_for_a_save(process, self.folder / out / CHECKPOINT)
             process.send_signal(signal.SIGINT)
             message = process.stderr.read()
         self.assertEqual(process.returncode, 130, message)
@@ -91,14 +83,14 @@ class Ntm(DeviceTest):
         tensors = len(read_tensor_bytes(self.folder / "cuda" / CHECKPOINT)[0])
         self.assertLessEqual(self.waits(), -(-step // self.save_every) * tensors)
         self.train_on_cpu("cpu", step)
-        self.assert_same_state("cuda", "cpu", "model.")
+        self.assert_same(r"^model\.", 1e-3, "cuda", "cpu")
 
     def test_a_run_moves_to_the_device_and_back(self):
         self.train_on_cpu("moved", 2)
         step = self.train_on_device("moved", "--resume")
         self.train_on_cpu("moved", step + 2, "--resume")
         self.train_on_cpu("cpu", step + 2)
-        self.assert_same_state("moved", "cpu", "model.")
+        self.assert_same(r"^model\.", 1e-3, "moved", "cpu")
 
 
 class OwnLayer(ProgramTest):

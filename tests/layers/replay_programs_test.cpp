@@ -150,7 +150,9 @@ TEST_CASE("a small random program trains alike replayed") { check_random_program
 
 TEST_CASE("random programs train alike replayed, on any number of threads" * heavy) {
   int with_lanes = 0;
-  for (unsigned number = 1; number < 90; ++number)
+  const unsigned end =
+      tested_device().is_host() ? 90 : 4;  // a device compiles many kernels for each
+  for (unsigned number = 1; number < end; ++number)
     with_lanes += check_random_program(number) ? 1 : 0;
   if (tested_device().is_host()) CHECK_GT(with_lanes, 30);
 }

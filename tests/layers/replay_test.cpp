@@ -329,7 +329,7 @@ TEST_CASE("a fault in the data reads as in eager mode, and stops the update") {
     const Tensor x = ones({rows, 64});
     select(x, 0, rows - 1).assign(zeros({}));
     const std::string eager = error_of([&] { body(x); });
-    CHECK_NE(eager, "");
+    CHECK_NE(eager.find("must be positive"), std::string::npos);
     sgd.clear_grads();
     Runtime& runtime = Runtime::current();
     const int threads = runtime.threads();

@@ -356,6 +356,7 @@ TEST_CASE_FIXTURE(OnRank, "the first bucket leaves before the backward pass is o
   gradients(ones({4, 5}));
   const std::string plan = gradients.describe_last_plan();
   CHECK_LT(plan.find("start averaging bucket 0"), plan.rfind("matmul"));
+  REQUIRE_NE(plan.find("finish sums"), std::string::npos);
   CHECK_LT(plan.rfind("matmul"), plan.find("finish sums"));
 }
 

@@ -5,14 +5,20 @@ import os
 import re
 import signal
 import subprocess
-import time
 import unittest
 from pathlib import Path
 
 from images import write_stripes
-from programs import BIN, ProgramTest, read_metrics, read_tensor_bytes, read_values
+from programs import (
+    BIN,
+    CHECKPOINT,
+    ProgramTest,
+    read_metrics,
+    read_tensor_bytes,
+    read_values,
+    wait_for_a_save,
+)
 
-CHECKPOINT = "checkpoint.safetensors"
 PATIENCE = 200  # seconds, after which a job counts as hung
 
 
@@ -42,15 +48,6 @@ class JobTest(ProgramTest):
         errors = job.communicate(timeout=PATIENCE)[1]
         self.assertNotEqual(job.returncode, 0)
         return errors
-
-    def assert_same(self, pattern, share, *outs):
-        """Each tensor whose name fits, to this share of its norm."""
-        got, want = (read_values(self.folder / out / CHECKPOINT) for out in outs)
-        names = [name for name in want if re.search(pattern, name)]
-        self.assertTrue(names)
-        for name in names:
-            error = sum((a - b) ** 2 for a, b in zip(got[name], want[name], strict=True))
-            self.assertLessEqual(error, share**2 * sum(b * b for b in want[name]), name)
 
 
 class Mishaps(JobTest):
@@ -93,11 +90,8 @@ class Training:
 
     def stop_one_rank(self, out, rank, number):
         """Signals it after the next save, and returns what the job then says."""
-        checkpoint = self.folder / out / CHECKPOINT
-        before = checkpoint.exists() and checkpoint.read_bytes()
         job = self.launch(2, *self.flags, "--out", out, "--resume", "--save-every", 1)
-        while job.poll() is None and (checkpoint.exists() and checkpoint.read_bytes()) == before:
-            time.sleep(0.001)
+        wait_for_a_save(job, self.folder / out / CHECKPOINT)
         tasks = Path(f"/proc/{job.pid}/task").glob("*/children")
         children = sorted(int(pid) for task in tasks for pid in task.read_text().split())
         os.kill(children[rank], number)

@@ -27,7 +27,7 @@ struct FaultRecord {
 /// Where a kernel reports, and as what.
 struct Reporter {
   FaultRecord* record;
-  Word call;  // never 0
+  Word call;  // 0 for one that cannot fail
   int site;
 };
 

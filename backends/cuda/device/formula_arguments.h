@@ -1,7 +1,7 @@
 #pragma once
 
 // What a formula's kernel is told at each launch. Sizes and strides are all here, and none in the
-// source, so one kernel serves every layout.
+// source, so new ones seldom need a new kernel.
 
 #include "spool/backends/cuda/device/fault_record.h"
 
