@@ -138,13 +138,15 @@ struct IntegerSteps {
     return b == 0 ? 0 : sub(a, mul(quotient(a, b), b));
   }
 
-  static HWY_INLINE T less(Integer a, Integer b) { return a < b ? 1 : 0; }
-  static HWY_INLINE T less_equal(Integer a, Integer b) { return a <= b ? 1 : 0; }
-  static HWY_INLINE T equal(Integer a, Integer b) { return a == b ? 1 : 0; }
-  static HWY_INLINE T not_equal(Integer a, Integer b) { return a != b ? 1 : 0; }
+  // These mix two widths, and with `?:` GCC would branch on each element.
+  static HWY_INLINE T flag(std::int32_t condition) { return static_cast<T>(condition); }
+  static HWY_INLINE T less(Integer a, Integer b) { return flag(a < b); }
+  static HWY_INLINE T less_equal(Integer a, Integer b) { return flag(a <= b); }
+  static HWY_INLINE T equal(Integer a, Integer b) { return flag(a == b); }
+  static HWY_INLINE T not_equal(Integer a, Integer b) { return flag(a != b); }
   static HWY_INLINE T truth(Integer a) { return not_equal(a, 0); }
   static HWY_INLINE Integer select(T condition, Integer a, Integer b) {
-    return condition != 0 ? a : b;
+    return b ^ ((a ^ b) & -Integer{condition != 0});
   }
 
   static Kernel find(const KernelRequest& request) {

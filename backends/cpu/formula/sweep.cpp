@@ -28,20 +28,23 @@ std::int64_t piece_count(const Nest& nest, std::int64_t step) {
                            : pieces_of(inner, step) * (nest.rank == 1 ? 1 : nest.count() / inner);
 }
 
-/// Sets each cursor's offset to the start of piece `piece`, and returns how long that is.
+/// Sets each cursor's offset to the start of piece `piece`, and returns how long that is. The usual
+/// nests need no division, which on some processors takes as long as a step on a small tile.
 std::int64_t locate(const Nest& nest, std::int64_t step, std::int64_t piece, int cursors,
                     std::int64_t* offsets) {
   const Axis& inner = nest.innermost();
   std::int64_t outer = 0;
   if (nest.rank > 1 && piece > 0) {
     const std::int64_t pieces = pieces_of(inner.size, step);
-    outer = piece / pieces;
-    piece %= pieces;
+    outer = pieces == 1 ? piece : piece / pieces;
+    piece -= outer * pieces;
   }
   for (int cursor = 0; cursor < cursors; ++cursor)
     offsets[cursor] = piece * step * inner.strides[cursor];
-  for (int n = 1; outer > 0; outer /= nest.axes[n++].size) {
-    const std::int64_t index = outer % nest.axes[n].size;
+  for (int n = 1; outer > 0; ++n) {
+    const std::int64_t size = nest.axes[n].size;
+    const std::int64_t rest = outer < size ? 0 : outer / size;
+    const std::int64_t index = std::exchange(outer, rest) - rest * size;
     for (int cursor = 0; cursor < cursors; ++cursor)
       offsets[cursor] += index * nest.axes[n].strides[cursor];
   }
