@@ -30,8 +30,6 @@ target_include_directories(spool_library PUBLIC
 target_compile_options(spool_library PRIVATE -idirafter${SPOOL_BACKTRACE_INCLUDE})
 # Formulas round as they are written, and functions may be inlined although the code is PIC.
 target_compile_options(spool_library PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
-# `omp simd` asks for a vector loop, and needs no OpenMP library.
-target_compile_options(spool_library PRIVATE -fopenmp-simd)
 # Processors with SSSE3 but no SSE4 are too rare to compile every kernel once more for.
 set(highway_targets HWY_DISABLED_TARGETS=HWY_SSSE3)
 target_compile_definitions(spool_library PRIVATE ${highway_targets})

@@ -16,7 +16,7 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 /// Calls `body(n)` for n from 0 to Count - 1, unrolled, so that what n picks stays in registers.
 template <int Count, class Body>
 HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 16
+#pragma GCC unroll 24
   for (int n = 0; n < Count; ++n) body(n);
 }
 

@@ -1,5 +1,7 @@
 #include "spool/backends/cpu/indexed_rows.h"
 
+#include <atomic>
+
 #include "spool/backends/cpu/room.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,6 +15,13 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
+
+/// The sign bit is set for a position out of range. Without a branch, the loop is vectorized.
+bool has_stray(std::span<const std::int64_t> index, std::int64_t positions) {
+  std::uint64_t any = 0;
+  for (const std::uint64_t position : index) any |= position | (positions - 1 - position);
+  return any >> 63 != 0;
+}
 
 /// Calls `move(i)` for each index, and meanwhile fetches the next row of the array that the indices
 /// point into: the processor cannot foresee accesses in that order.
@@ -146,6 +155,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::detail::cpu {
 namespace {
 
+HWY_EXPORT(has_stray);
 HWY_EXPORT(move_singles);
 HWY_EXPORT(move_doubles);
 
@@ -168,6 +178,15 @@ void share_out(const IndexedRows<T>& p, int threads, Move move) {
 }
 
 }  // namespace
+
+bool are_in_range(std::span<const std::int64_t> index, std::int64_t positions, int threads) {
+  std::atomic<bool> all_are = true;
+  for_each_range(threads, std::ssize(index), 2, [&](Range share) {
+    if (HWY_DYNAMIC_DISPATCH(has_stray)(index.subspan(share.begin, share.size()), positions))
+      all_are = false;
+  });
+  return all_are;
+}
 
 void move_rows(const IndexedRows<float>& rows, int threads) {
   share_out(rows, threads, HWY_DYNAMIC_DISPATCH(move_singles));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "spool/backends/cpu/parallel.h"
 
 namespace spool::detail::cpu {
@@ -24,6 +26,8 @@ struct IndexedRows {
   /// Whether four outer rows at a time are worth interleaving.
   bool goes_by_fours() const { return inner == 1 && scale != nullptr && indices >= 4 * positions; }
 };
+
+bool are_in_range(std::span<const std::int64_t> index, std::int64_t positions, int threads);
 
 /// Threads never share an element of the target, and each takes the indices in order.
 void move_rows(const IndexedRows<float>& rows, int threads);

@@ -1,7 +1,6 @@
 // Gather and scatter. Both see their tensors as [outer, positions, inner].
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 
 #include "spool/backends/cpu/cpu_backend.h"
@@ -15,22 +14,12 @@ namespace {
 Tensor checked_index(Backend& backend, const Tensor& index, std::int64_t positions) {
   Tensor result = packed(backend, index, DType::i64);
   const std::span all(data_of<const std::int64_t>(result), result.count());
-  // The sign bit is set for a position out of range. Without a branch, the loop is vectorized.
-  const auto trouble = [&](std::uint64_t position) {
-    return position | (positions - 1 - position);
-  };
-  std::atomic<bool> is_wrong = false;
-  for_each_range(backend.threads(), result.count(), 2, [&](Range share) {
-    std::uint64_t any = 0;
-#pragma omp simd reduction(| : any)
-    for (std::int64_t n = share.begin; n < share.end; ++n) any |= trouble(all[n]);
-    if (any >> 63 != 0) is_wrong = true;
-  });
-  if (is_wrong)
-    fail("index {} is out of range for size {}",
-         *std::ranges::find_if(all,
-                               [&](std::int64_t position) { return trouble(position) >> 63 != 0; }),
-         positions);
+  if (!are_in_range(all, positions, backend.threads())) {
+    const auto is_wrong = [&](std::int64_t position) {
+      return position < 0 || position >= positions;
+    };
+    fail("index {} is out of range for size {}", *std::ranges::find_if(all, is_wrong), positions);
+  }
   return result;
 }
 

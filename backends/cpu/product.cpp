@@ -74,8 +74,8 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     const std::int64_t count = std::min(width, columns.end - j);
     const std::int64_t back = strip.is_packed ? 0 : width - count;
     T* const c = p.c.at(0, j);
-    if (strip.is_packed)
-      unrolled<Rows>([&](int i) { hwy::Prefetch(c + i * p.c.row_stride + count - 1); });
+    for (std::int64_t last = count - 1; strip.is_packed && last >= 0; last -= 64 / sizeof(T))
+      unrolled<Rows>([&](int i) { hwy::Prefetch(c + i * p.c.row_stride + last); });
     if (strip.next_a != nullptr && j < p.a.columns)
       unrolled<Rows>([&](int i) { hwy::Prefetch(strip.next_a + i * p.a.row_stride + j); });
 
@@ -83,10 +83,13 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     unrolled<Rows * Vectors>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
     const T* a = p.a.data;
     const T* b = p.b.at(0, j - back);
+    const std::int64_t next_panel =
+        strip.is_packed ? tile_columns<T> * p.b.column_stride : tile_columns<T>;
     for (std::int64_t k = p.a.columns; k > 0; --k, a += p.a.column_stride, b += p.b.row_stride) {
       unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]),
-                             hn::LoadU(d, b + n % Vectors * vector_size<T>), sums[n]);
+        const T* column = b + n % Vectors / 2 * next_panel + n % Vectors % 2 * vector_size<T>;
+        sums[n] =
+            hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]), hn::LoadU(d, column), sums[n]);
       });
     }
 
@@ -124,6 +127,9 @@ void multiply_strip(const Strip<T>& strip, Range columns) {
   if constexpr (Rows <= 3) {
     if (!strip.is_packed) cover(std::integral_constant<int, Rows == 1 ? 8 : 4>(), 2);
   }
+  // AVX-512 has registers for two panels at once.
+  if constexpr (Rows > 3 && vector_size<T> * sizeof(T) == 64)
+    cover(std::integral_constant<int, 4>(), 3);
   cover(std::integral_constant<int, 2>(), 1);
   cover(std::integral_constant<int, 1>(), 0);
 }
