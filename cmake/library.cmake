@@ -54,6 +54,9 @@ if(SPOOL_USE_FFTW)
   link_plain(fftw3f fftw3.h)
   link_plain(fftw3 fftw3.h)
   target_compile_definitions(spool_library PRIVATE SPOOL_USE_FFTW)
+  # It converts each row to and from FFTW's layout.
+  set_source_files_properties(backends/cpu/fft.cpp PROPERTIES
+    COMPILE_OPTIONS ${kernel_options} SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
