@@ -42,15 +42,44 @@ def report(title, got, logits, gradients):
     return of_logits <= 1e-4 and worst <= 1e-3
 
 
+class Ties:
+    """Makes a ResNet's ReLUs and pooling choose as Spool's did, where f32 cannot tell.
+
+    A gradient jumps at such a choice, by more than the arithmetic that is being compared.
+    """
+
+    WIDTH = 1e-5
+
+    def __init__(self, model, got):
+        self.count = 0
+        places = torch.nn.functional.max_pool2d(got["act1"], 3, 2, 1, return_indices=True)[1]
+        self.hook(model.maxpool, lambda x: x.flatten(2).gather(2, places.flatten(2)))
+        for name, module in model.named_modules():
+            if isinstance(module, torch.nn.ReLU):
+                module.inplace = False
+                self.hook(module, (got.pop(name) > 0).mul)
+
+    def hook(self, module, choose):
+        def replace(_, inputs, own):
+            chosen = choose(inputs[0]).view_as(own)
+            assert (chosen - own).abs().max() <= self.WIDTH, "a choice differs, and is no tie"
+            self.count += int((chosen != own).sum())
+            return chosen
+
+        module.register_forward_hook(replace)
+
+
 def resnet(training):
     images, labels = torch.randn(4, 3, 224, 224), torch.randint(0, 1000, (4,))
+    batch = {"images": images, "labels": labels, "training": torch.tensor(training)}
+    got = run_spool("resnet", RESNET, batch)
     model = timm.create_model(f"hf_hub:{RESNET}", pretrained=True).double().train(training)
+    ties = Ties(model, got)
     logits = model(images.double())
     torch.nn.functional.cross_entropy(logits, labels).backward()
-    batch = {"images": images, "labels": labels, "training": torch.tensor(training)}
     gradients = {name: weight.grad for name, weight in model.named_parameters()}
-    title = f"{RESNET}, {'training' if training else 'test'} mode"
-    return report(title, run_spool("resnet", RESNET, batch), logits, gradients)
+    title = f"{RESNET}, {'training' if training else 'test'} mode, {ties.count} tie(s)"
+    return report(title, got, logits, gradients)
 
 
 def gpt(recompute):

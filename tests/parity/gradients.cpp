@@ -8,8 +8,21 @@ using namespace spool;
 
 namespace {
 
-void save_with_gradients(const char* path, const Tensor& logits, const Parameters& parameters) {
-  TensorMap results = {{"logits", logits}};
+/// What each ReLU gives, under timm's name for it.
+TensorMap activations(const example::ResNet18& model, const Tensor& images) {
+  TensorMap all = {{"act1", relu(model.bn1(model.conv1(images)))}};
+  Tensor x = max_pool2d(all.at("act1"), {.kernel_size = 3, .stride = 2, .padding = 1});
+  for (std::size_t layer = 0; layer < model.layers.size(); ++layer) {
+    for (std::size_t n = 0; n < model.layers[layer].size(); ++n) {
+      const example::BasicBlock& block = model.layers[layer][n];
+      all[fmt::format("layer{}.{}.act1", layer + 1, n)] = relu(block.bn1(block.conv1(x)));
+      all[fmt::format("layer{}.{}.act2", layer + 1, n)] = x = block(x);
+    }
+  }
+  return all;
+}
+
+void save_with_gradients(const char* path, TensorMap results, const Parameters& parameters) {
   for (const auto& [name, parameter] : parameters) results[name] = parameter.grad();
   save(path, results);
 }
@@ -26,13 +39,15 @@ int main(int argc, char** argv) try {
     set_mode(model, batch.at("training").item<bool>() ? Mode::training : Mode::test);
     const Tensor logits = model(batch.at("images"));
     tape.backward(cross_entropy(logits, batch.at("labels")));
-    save_with_gradients(argv[4], logits, model);
+    TensorMap results = activations(model, batch.at("images"));
+    results["logits"] = logits;
+    save_with_gradients(argv[4], results, model);
   } else {
     const ModeScope without_dropout(Mode::test);
     example::Gpt model = example::load_gpt2(argv[2]);
     model.recomputes = batch.at("recompute").item<bool>();
     tape.backward(model.loss(batch.at("tokens")));
-    save_with_gradients(argv[4], model(batch.at("tokens")), model);
+    save_with_gradients(argv[4], {{"logits", model(batch.at("tokens"))}}, model);
   }
 } catch (const Error& error) {
   fmt::print(stderr, "{}\n", error.what());
