@@ -24,8 +24,10 @@ class Gaps {
 
   /// Takes the gap that ends at `end`, and returns its start, or `end` if there is none.
   std::int64_t take_ending_at(std::int64_t end) {
-    auto before = by_start_.lower_bound(end);
-    if (before == by_start_.begin() || (--before)->second != end) return end;
+    const auto after = by_start_.lower_bound(end);
+    if (after == by_start_.begin()) return end;
+    const auto before = std::prev(after);
+    if (before->second != end) return end;
     const std::int64_t start = before->first;
     remove(before);
     return start;
