@@ -2,6 +2,7 @@
 
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(FastFloat REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(Threads REQUIRED)
@@ -36,7 +37,7 @@ target_compile_definitions(spool_library PRIVATE ${highway_targets})
 target_link_libraries(spool_library
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE ZLIB::ZLIB backtrace hwy::hwy ${CMAKE_DL_LIBS}
-    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:FastFloat::fast_float>)
 
 # For a library without a usable CMake package. An installed Spool names it, and not its path here.
 function(link_plain name header)
