@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/matrix.h"
 #include "spool/backends/cpu/parallel.h"
-#include "spool/backends/cpu/room.h"
 #include "spool/core/backend/staging.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -78,7 +78,7 @@ class Head {
         item_(item) {
     // The gradient takes the most: three matrices of the keys' size, two of the values', and two
     // blocks of weights.
-    thread_local Room memory;
+    thread_local KernelMemory memory;
     const std::int64_t widths = 3 * padded(key.columns) + 2 * padded(value.columns) + 2 * block;
     room_ = memory.hold<float>(widths * padded(key.rows));
   }

@@ -3,8 +3,8 @@
 // is a group of its own, vectors run along the channels instead.
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/parallel.h"
-#include "spool/backends/cpu/room.h"
 #include "spool/backends/cpu/sliding.h"
 #include "spool/backends/cpu/winograd.h"
 #include "spool/core/tensor/view.h"
@@ -86,7 +86,7 @@ HWY_INLINE void for_each_run(const Sliding& s, Range places, Range lines, const 
 constexpr Range all_lines = {0, std::numeric_limits<std::int64_t>::max()};
 
 Matrix<float> room_for_windows(const Sliding& s, Range places) {
-  thread_local Room memory;
+  thread_local KernelMemory memory;
   return {memory.hold<float>(places.size() * s.terms), places.size(), s.terms, s.terms, 1};
 }
 

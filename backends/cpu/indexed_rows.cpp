@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "spool/backends/cpu/room.h"
+#include "spool/backends/cpu/kernel_memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/indexed_rows.cpp"
@@ -64,7 +64,7 @@ void move_elements(const IndexedRows<T> p, std::int64_t row, bool is_last) {
 /// that they point into are interleaved, so that one access serves all four.
 void move_quads(const IndexedRows<float> p, std::int64_t row) {
   const Quad d;
-  thread_local Room memory;
+  thread_local KernelMemory memory;
   float* const quads = memory.hold<float>(4 * p.positions);
   const Matrix<float> interleaved = {quads, 4, p.positions, 1, 4};
   const auto at = [&](std::int64_t i) { return quads + 4 * p.index[i]; };

@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/matrix.h"
-#include "spool/backends/cpu/room.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/product.cpp"
@@ -154,7 +154,7 @@ HWY_NOINLINE void multiply_unpacked(const Product<T>& p) {
 
 template <class T>
 void multiply_block(const Product<T>& p, bool packs_a) {
-  thread_local Room memory;
+  thread_local KernelMemory memory;
   const std::int64_t terms = p.a.columns;
   const std::int64_t b_size = terms * round_up(p.b.columns, tile_columns<T>);
   T* const panels = memory.hold<T>(b_size + (packs_a ? packed_rows * terms : 0));

@@ -5,8 +5,8 @@
 
 #include "spool/backends/cpu/winograd.h"
 
+#include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/parallel.h"
-#include "spool/backends/cpu/room.h"
 #include "spool/core/tensor/view.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -153,7 +153,7 @@ struct TileBlock {
       return (divide_up(tiles.size() * width, 16) | 1) * 16;
     };
     const std::int64_t widest = round_up(std::max(s.channels, s.outputs), 16);
-    thread_local Room memory;
+    thread_local KernelMemory memory;
     zeros = memory.hold<float>(2 * widest + 16 * (step_for(s.channels) + step_for(s.outputs)));
     std::fill_n(zeros, widest, 0.0F);
     unused = zeros + widest;

@@ -5,9 +5,9 @@
 #include <mutex>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/replay/machine_code.h"
-#include "spool/backends/cpu/room.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -78,7 +78,7 @@ class HostRoutine final : public Routine {
   /// If a step throws, `step` is left at it.
   void run_steps(Backend& backend, std::size_t& step, std::size_t end,
                  std::span<const Tensor> buffers) const {
-    thread_local Room scratch;
+    thread_local KernelMemory scratch;
     for (void* const slots = scratch.hold<std::byte>(code_.scratch_bytes); step < end; ++step) {
       const auto [kernel, first_address] = steps_[step];
       if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants))

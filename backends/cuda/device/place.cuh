@@ -29,7 +29,7 @@ struct Place {
     return position;
   }
 
-  __device__ bool has(int i) const { return i * call.packing.spacing < room; }
+  __device__ bool has(int i) const { return i * call.packing.spacing < remaining; }
 
   __device__ Index offset(int cursor, int i) const {
     return offsets[cursor] + i * call.packing.strides[cursor];
@@ -79,7 +79,7 @@ struct Place {
   }
 
   const FormulaArguments<Index>& call;
-  Index room;  // the positions from the first element to the end of its axis
+  Index remaining;  // the positions from the first element to the end of its axis
   Index offsets[Cursors];
 };
 

@@ -55,7 +55,7 @@ class Team {
     // A team past the last row has no elements, but must still come to the barriers.
     if (number_ >= call.across.count) return;
     const Index pack = row.move(call.across, number_);
-    row.room = PacksRows ? call.packing.size - pack * call.packing.pitch : 1;
+    row.remaining = PacksRows ? call.packing.size - pack * call.packing.pitch : 1;
   }
 
   // This member's share of a pass: `for (step = first(); step < end(pass); step += stride())`.
@@ -64,11 +64,11 @@ class Team {
   __device__ Index stride() const { return call_.layers * members_; }
 
   __device__ Place<Index, Cursors, Width> place(Index step) const {
-    Place<Index, Cursors, Width> result{call_, row.room, {}};
+    Place<Index, Cursors, Width> result{call_, row.remaining, {}};
 #pragma unroll
     for (int cursor = 0; cursor < Cursors; ++cursor) result.offsets[cursor] = row.offsets[cursor];
     const Index pack = result.move(call_.along, step);
-    if (!PacksRows) result.room = call_.packing.size - pack * call_.packing.pitch;
+    if (!PacksRows) result.remaining = call_.packing.size - pack * call_.packing.pitch;
     return result;
   }
 

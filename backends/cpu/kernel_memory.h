@@ -7,7 +7,7 @@ namespace spool::detail::cpu {
 
 /// Memory for a kernel to work in, which grows to the largest request. Kernels keep one for each
 /// thread, where it stays in that thread's cache.
-class Room {
+class KernelMemory {
  public:
   /// Aligned to a cache line, and good until the next call.
   template <class T>
