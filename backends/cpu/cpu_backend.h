@@ -46,6 +46,9 @@ class CpuBackend final : public Backend {
   /// In replay/routine.cpp.
   std::unique_ptr<Routine> prepare(const Plan& plan) override;
 
+  /// The formulas that have run so far, not counting those that ran as a plan's machine code.
+  std::int64_t interpreted_formulas() const { return evaluator_.runs(); }
+
  private:
   Evaluator evaluator_;
   std::shared_ptr<FftCache> transforms_;  // made on first use

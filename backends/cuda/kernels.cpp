@@ -89,7 +89,7 @@ cudaKernel_t built_kernel(const std::string& name) {
 cudaKernel_t compiled_kernel(const std::string& source, const std::string& name, int architecture) {
   static const std::string compiler = describe_compiler();
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
-  // Left to fuse as it likes, the compiler could round one value differently in two passes.
+  // Left to fuse as it likes, the compiler could round one value differently in two stages.
   const Options options = {target.c_str(), "--std=c++17", "--fmad=false"};
   const std::string key = fmt::format("{}, {}\n{}", compiler, fmt::join(options, " "), source);
   return remembered(key, [&] {

@@ -56,5 +56,10 @@ struct Program {
 /// those to the outputs' kinds too, is a `cast`.
 Program with_kinds(const Program& program, std::span<const DType> inputs,
                    std::span<const DType> outputs);
+/// The same, given the inputs' dtypes and then the outputs'. Any further ones are ignored.
+inline Program with_kinds(const Program& program, std::span<const DType> operands) {
+  return with_kinds(program, operands.first(program.input_count),
+                    operands.subspan(program.input_count, program.outputs.size()));
+}
 
 }  // namespace spool::ir

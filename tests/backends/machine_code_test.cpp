@@ -1,9 +1,14 @@
 // Seeded random formulas on random layouts, replayed against the interpreter.
 
+#include <hwy/targets.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <random>
 
 #include "checks.h"
+#include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/replay/machine_code.h"
 
 namespace {
 
@@ -122,6 +127,21 @@ Numbers run_random_formula(unsigned number, ReplayMode mode) {
   return all;
 }
 
+bool has_machine_code() {
+  return tested_device().is_host() && detail::cpu::MachineCode::is_in_this_build &&
+         (hwy::SupportedTargets() & HWY_AVX2) != 0;
+}
+
+/// How many formulas the interpreter runs in one call of `body`, once that has a plan.
+std::int64_t interpreted_by(const std::function<void()>& body) {
+  const auto& cpu = dynamic_cast<const detail::cpu::CpuBackend&>(Runtime::current().backend());
+  auto replayed = replay(body);
+  for (int n = 0; n < 3; ++n) replayed();
+  const std::int64_t before = cpu.interpreted_formulas();
+  replayed();
+  return cpu.interpreted_formulas() - before;
+}
+
 }  // namespace
 
 TEST_CASE("random formulas give the same replayed" * heavy) {
@@ -146,4 +166,57 @@ TEST_CASE("a replayed formula may have more operands and values than there are r
     return softmax(y);
   };
   CHECK_CLOSE(replay(body)(), 1e-5, numbers(body()));
+}
+
+TEST_CASE("the usual formulas of a plan are machine code") {
+  if (!has_machine_code()) return;
+  Runtime alone({.threads = 1});
+  const RuntimeScope scope(alone);
+  const Parameter x(normal({6, 20}));
+  const Parameter scale(normal({20}));
+  const std::vector<std::function<Tensor()>> layers = {
+      [&] { return sigmoid(x) * tanh(x) + relu(x * scale); },
+      [&] { return softplus(x) / sqrt(exp(x) + 1); },
+      [&] { return softmax(x) * log_softmax(x, {.axis = 0}); },
+      [&] { return layer_norm(x, scale, scale); },
+      [&] {
+        return sharpen(sum_to_one_norm(exp(x)), 1 + sigmoid(slice(x, {.axis = 1, .end = 1})));
+      },
+      [&] { return where(x > 0, x, max(x, {.axis = 1, .keepdims = true})); },
+  };
+  for (std::size_t n = 0; n < layers.size(); ++n) {
+    CAPTURE(n);
+    const auto both_ways = [&] {
+      Tape tape;
+      tape.backward(mean(layers[n]()));
+    };
+    CHECK_EQ(interpreted_by(both_ways), 0);
+  }
+
+  const Parameters weights = {x, scale};
+  Sgd sgd(weights, {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.1});
+  Adam adam(weights, {.weight_decay = 0.1});
+  Rmsprop rmsprop(weights, {.momentum = 0.9});
+  for (Optimizer* optimizer : std::initializer_list<Optimizer*>{&sgd, &adam, &rmsprop}) {
+    const auto step = [&] {
+      Tape tape;
+      tape.backward(mean(x * x * scale));
+      optimizer->step();
+    };
+    // What is left has one element: rounding the f64 rate, and each of Adam's i64 counts of steps.
+    CHECK_LE(interpreted_by(step), optimizer == &adam ? 3 : 1);
+  }
+}
+
+TEST_CASE("machine code leaves some formulas to the interpreter, and all when it is switched off") {
+  if (!has_machine_code()) return;
+  const Tensor x = normal({6, 20});
+  const Tensor y = empty({6, 20});
+  CHECK_EQ(interpreted_by([&] { y.assign(tanh(x)); }), 0);
+  CHECK_EQ(interpreted_by([&] { y.assign(sin(x)); }), 1);
+  setenv("SPOOL_MACHINE_CODE", "off", 1);
+  CHECK_EQ(interpreted_by([&] { y.assign(tanh(x)); }), 1);
+  setenv("SPOOL_MACHINE_CODE", "no", 1);
+  CHECK_REFUSED("must be on or off", interpreted_by([&] { y.assign(tanh(x)); }));
+  unsetenv("SPOOL_MACHINE_CODE");
 }

@@ -15,39 +15,38 @@ namespace {
 using ir::Kind;
 using ir::Op;
 
-struct Output {
-  int cursor;
-  int value;   // as the formula gives it
-  int stored;  // with the old contents added, if that is the request
-};
+/// An output that is added to becomes an input too, and its value the sum of the two.
+Schedule schedule_for(const ir::Program& source, const Signature& signature) {
+  const int operands = source.input_count + static_cast<int>(source.outputs.size());
+  std::array<DType, max_cursors> dtypes{};
+  std::array<Level, max_cursors> levels{};
+  for (int cursor = 0; cursor <= operands; ++cursor) {
+    dtypes[cursor] = signature.dtype(cursor);
+    levels[cursor] = signature.level(cursor);
+  }
+  ir::Program program = with_kinds(source, dtypes);
 
-struct Facts {
-  Level level = uniform;
-  int stage = 0;  // the first in which it can be computed
-  int uses = 0;
-};
+  for (int cursor = program.input_count; cursor < operands; ++cursor) {
+    int& value = program.outputs[cursor - program.input_count];
+    if (signature.request(cursor) == Request::skip) value = Schedule::skipped;
+    if (signature.request(cursor) != Request::add) continue;
+    const Kind kind = program.code[value].kind;
+    const int old = static_cast<int>(program.code.size());
+    program.code.push_back({.op = Op::input, .number = cursor, .kind = kind});
+    program.code.push_back({.op = Op::add, .arguments = {value, old, -1}, .kind = kind});
+    value = old + 1;
+  }
+  return {std::move(program), levels};
+}
 
-class Compiler {
+class Compiler : private Schedule {
  public:
   Compiler(const Formula& formula, const Signature& signature)
-      : signature_(signature), recipe_(std::make_unique<Recipe>()) {
-    read_program(formula.program());
-    gather_facts();
-  }
+      : Schedule(schedule_for(formula.program(), signature)),
+        signature_(signature),
+        recipe_(std::make_unique<Recipe>()) {}
 
   std::unique_ptr<Recipe> compile() {
-    int last_stage = 0;
-    for (int value = 0; value < value_count(); ++value) {
-      if (facts_[value].uses == 0) continue;
-      if (is_reduction(op_of(value))) last_stage = std::max(last_stage, facts_[value].stage - 1);
-      if (facts_[value].level == per_element)
-        last_stage = std::max(last_stage, facts_[value].stage);
-    }
-    for (const Output& output : outputs_) {
-      if (signature_.level(output.cursor) == per_element)
-        last_stage = std::max(last_stage, facts_[output.stored].stage);
-    }
-
     recipe_->stages.resize(last_stage + 1);
     for (int number = 0; number <= last_stage; ++number) emit_stage(number);
     emit_stores(per_element);
@@ -55,64 +54,20 @@ class Compiler {
     emit_checks(per_row, last_stage + 1);
     emit_stores(per_row);
 
-    for (int cursor = 0; cursor <= index_cursor_; ++cursor)
+    for (int cursor = 0; cursor <= index_cursor(); ++cursor)
       recipe_->cursor_levels[cursor] = signature_.level(cursor);
-    recipe_->cursor_levels[index_cursor_ + 1] = per_element;
+    recipe_->cursor_levels[index_cursor() + 1] = per_element;
     assign_buffers(*recipe_, registers_);
     return std::move(recipe_);
   }
 
  private:
-  int value_count() const { return static_cast<int>(program_.code.size()); }
-  Op op_of(int value) const { return program_.code[value].op; }
-  Kind kind_of(int value) const { return program_.code[value].kind; }
-  int argument(int value, int n) const { return program_.code[value].arguments[n]; }
-
-  int append(const ir::Instruction& instruction) {
-    program_.code.push_back(instruction);
-    return value_count() - 1;
+  bool adds(const Output& output) const {
+    return signature_.request(output.cursor) == Request::add;
   }
-
-  /// An output that is added to becomes an input too.
-  void read_program(const ir::Program& program) {
-    index_cursor_ = program.input_count + static_cast<int>(program.outputs.size());
-    std::vector<DType> dtypes(index_cursor_);
-    for (int cursor = 0; cursor < index_cursor_; ++cursor)
-      dtypes[cursor] = signature_.dtype(cursor);
-    program_ = with_kinds(program, std::span(dtypes).first(program.input_count),
-                          std::span(dtypes).subspan(program.input_count));
-
-    for (int cursor = program.input_count; cursor < index_cursor_; ++cursor) {
-      const int value = program_.outputs[cursor - program.input_count];
-      if (signature_.request(cursor) == Request::write) outputs_.push_back({cursor, value, value});
-      if (signature_.request(cursor) != Request::add) continue;
-      const int old = append({.op = Op::input, .number = cursor, .kind = kind_of(value)});
-      outputs_.push_back(
-          {cursor, value,
-           append({.op = Op::add, .arguments = {value, old, -1}, .kind = kind_of(value)})});
-    }
-  }
-
-  void gather_facts() {
-    for (const ir::Instruction& instruction : program_.code) {
-      Facts facts;
-      for (const int source : instruction.arguments) {
-        if (source < 0) continue;
-        facts.level = std::max(facts.level, facts_[source].level);
-        facts.stage = std::max(facts.stage, facts_[source].stage);
-      }
-      if (instruction.op == Op::input) facts.level = signature_.level(instruction.number);
-      if (instruction.op == Op::index_in_row) facts.level = signature_.level(index_cursor_);
-      if (instruction.op == Op::require) facts = {std::max(facts.level, per_row), facts.stage, 1};
-      if (is_reduction(instruction.op)) facts = {per_row, facts.stage + 1};
-      facts_.push_back(facts);
-    }
-    for (const Output& output : outputs_) ++facts_[output.stored].uses;
-    for (int value = value_count() - 1; value >= 0; --value) {
-      for (const int source : program_.code[value].arguments) {
-        if (source >= 0 && facts_[value].uses > 0) ++facts_[source].uses;
-      }
-    }
+  /// The output's value as the formula gives it, before the old contents are added.
+  int term_of(const Output& output) const {
+    return adds(output) ? argument(output.value, 0) : output.value;
   }
 
   void emit_stage(int number) {
@@ -126,22 +81,16 @@ class Compiler {
     }
     emit_checks(per_row, number);
     emit_checks(per_element, number);
-    for (int value = 0; value < value_count(); ++value) {
-      if (is_reduction(op_of(value)) && facts_[value].uses > 0 && facts_[value].stage == number + 1)
-        emit_reduction(value, stage);
-    }
+    for (const int value : reductions(number)) emit_reduction(value, stage);
   }
 
   void emit_checks(Level level, int stage) {
-    for (int value = 0; value < value_count(); ++value) {
-      if (op_of(value) != Op::require || facts_[value].level != level ||
-          facts_[value].stage != stage)
-        continue;
+    for (const int value : checks(level, stage)) {
       const Step step{.level = level,
                       .arguments = {full(argument(value, 0), level),
                                     operand(argument(value, 1), level), -1, -1},
-                      .cursor = index_cursor_ + 1,
-                      .message = program_.code[value].number};
+                      .cursor = index_cursor() + 1,
+                      .message = program.code[value].number};
       add_step(step, {.op = Op::require, .argument = kind_of(value)}, level);
     }
   }
@@ -167,23 +116,24 @@ class Compiler {
   }
 
   void emit_stores(Level level) {
-    std::vector<Output> outputs = outputs_;
-    std::erase_if(outputs,
-                  [&](const Output& output) { return signature_.level(output.cursor) != level; });
+    const std::vector<Output> stored = outputs_at(level);
     if (signature_.has(Signature::aliased)) {
-      for (const Output& output : outputs) secure(output.value);
+      for (const Output& output : stored) secure(term_of(output));
     }
-    for (const Output& output : outputs) {
+    for (const Output& output : stored) {
       const DType dtype = signature_.dtype(output.cursor);
-      const Kind kind = kind_of(output.stored);
-      const int source = full(output.stored, level);
-      const bool streams = signature_.has(Signature::streaming) && level == per_element &&
-                           output.stored == output.value;
+      const Kind kind = kind_of(output.value);
+      const int source = full(output.value, level);
+      const bool streams =
+          signature_.has(Signature::streaming) && level == per_element && !adds(output);
 
       // The step just before a store may as well write to the output itself.
       const bool is_native = kind != Kind::boolean && size_of(dtype) == bytes_of(kind);
-      const bool read_again = signature_.has(Signature::aliased) &&
-                              std::ranges::count(outputs, output.value, &Output::value) > 1;
+      const auto shares_term = [&](const Output& other) {
+        return term_of(other) == term_of(output);
+      };
+      const bool read_again =
+          signature_.has(Signature::aliased) && std::ranges::count_if(stored, shares_term) > 1;
       if (level == per_element && is_native && !streams && !read_again &&
           !element_steps_->empty()) {
         Step& last = element_steps_->back();
@@ -197,24 +147,24 @@ class Compiler {
   /// Computes a value now, into memory that no store can change.
   void secure(int value) {
     const int source = emit(value);
-    if (op_of(value) != Op::input || facts_[value].level == uniform) return;
+    if (op_of(value) != Op::input || facts[value].level == uniform) return;
     emitted_[{value, as_computed}] =
-        add_value(facts_[value].level, kind_of(value), {source, source, -1, -1},
+        add_value(facts[value].level, kind_of(value), {source, source, -1, -1},
                   {Action::compute, Op::maximum, kind_of(value), kind_of(value)});
   }
 
   /// Whether the step that uses `value` may compute it too.
   bool can_absorb(int value, Op op, Level level) const {
     return op_of(value) == op && kind_of(argument(value, 0)) == Kind::real &&
-           facts_[value].uses == 1 && facts_[value].level == level &&
+           facts[value].uses == 1 && facts[value].level == level &&
            !emitted_.contains({value, as_computed});
   }
 
   /// The action that computes `value`, and the values that it reads.
   std::pair<Action, std::array<int, 4>> choose(int value) const {
-    const auto [a, b, c] = program_.code[value].arguments;
+    const auto [a, b, c] = program.code[value].arguments;
     const Op op = op_of(value);
-    const Level level = facts_[value].level;
+    const Level level = facts[value].level;
     if ((op == Op::add || op == Op::sub) && can_absorb(b, Op::mul, level)) {
       return {op == Op::add ? Action::mul_add : Action::neg_mul_add,
               {argument(b, 0), argument(b, 1), a, -1}};
@@ -235,8 +185,8 @@ class Compiler {
   int emit(int value) {
     if (const auto found = emitted_.find({value, as_computed}); found != emitted_.end())
       return found->second;
-    const ir::Instruction& instruction = program_.code[value];
-    const Level level = facts_[value].level;
+    const ir::Instruction& instruction = program.code[value];
+    const Level level = facts[value].level;
     auto [action, arguments] = choose(value);
     KernelRequest request{action, instruction.op, instruction.kind, instruction.kind,
                           signature_.dtype(instruction.number)};
@@ -253,19 +203,19 @@ class Compiler {
     Step& step = steps_at(level).back();
     step.constant = instruction.constant;
     if (action == Action::load) step.cursor = instruction.number;
-    if (instruction.op == Op::index_in_row) step.cursor = index_cursor_;
+    if (instruction.op == Op::index_in_row) step.cursor = index_cursor();
     return emitted_[{value, as_computed}] = result;
   }
 
   /// The same, for an element-wise step at `level`, which can read one vector over and over.
   int operand(int value, Level level) {
-    const bool needs_spreading = facts_[value].level == per_row && level == per_element;
+    const bool needs_spreading = facts[value].level == per_row && level == per_element;
     return needs_spreading ? spread(value, level, Action::spread) : emit(value);
   }
 
   /// The same, for a step that wants every element written out.
   int full(int value, Level level) {
-    return facts_[value].level < level ? spread(value, level, Action::spread_fully) : emit(value);
+    return facts[value].level < level ? spread(value, level, Action::spread_fully) : emit(value);
   }
 
   int spread(int value, Level level, Action action) {
@@ -308,11 +258,6 @@ class Compiler {
   static constexpr int as_computed = 0;
 
   const Signature& signature_;
-  ir::Program program_;
-  int index_cursor_ = 0;
-  std::vector<Output> outputs_;
-  std::vector<Facts> facts_;
-
   std::unique_ptr<Recipe> recipe_;
   std::vector<RegisterInfo> registers_;
   std::map<std::pair<int, int>, int> emitted_;  // a value, and how it was spread, to its register

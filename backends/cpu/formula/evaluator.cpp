@@ -63,6 +63,7 @@ bool is_few_terms(const FormulaCall& call, const Layout& layout) {
 }  // namespace
 
 void Evaluator::run(const FormulaCall& call, int threads) {
+  ++runs_;
   Memo* memo = memos_.find(call);
   if (memo == nullptr || !scratch_[0].holds(memo->frame())) return run_afresh(call, threads);
   if (const Failure& failure = memo->run(); failure.row >= 0) report(call, failure);

@@ -30,6 +30,8 @@ struct alignas(64) Scratch {
 class Evaluator {
  public:
   void run(const FormulaCall& call, int threads);
+  /// How often `run` has been called.
+  std::int64_t runs() const { return runs_; }
 
  private:
   void run_afresh(const FormulaCall& call, int threads);
@@ -39,6 +41,7 @@ class Evaluator {
   const KernelSet& doubles_ = kernel_set(DType::f64);
   std::vector<Scratch> scratch_;
   Memos memos_;
+  std::int64_t runs_ = 0;
 };
 
 }  // namespace spool::detail::cpu

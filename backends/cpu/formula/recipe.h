@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "spool/core/backend/layout.h"
+#include "spool/core/formula/schedule.h"
 
 namespace spool::detail::cpu {
 
-/// How often a value changes. It is computed only that often.
-enum Level : std::uint8_t { uniform, per_row, per_element };
+using enum Level;
 
 /// A tile is `lines` runs of `width` elements. A value's buffer holds them one after another.
 struct Extent {

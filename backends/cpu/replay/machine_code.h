@@ -7,11 +7,14 @@
 namespace spool::detail::cpu {
 
 /// Formulas in f32 as machine code, with each call's sizes, strides and numbers built in. It needs
-/// x86-64 with AVX2; whatever it declines is left to the interpreter.
+/// x86-64 with AVX2; whatever it declines is left to the interpreter, and with
+/// SPOOL_MACHINE_CODE=off it declines everything.
 class MachineCode {
  public:
   /// Takes an address for each input and output. False if a `require` is not met.
   using Kernel = bool (*)(void* const* operands, void* scratch, const void* constants);
+
+  static const bool is_in_this_build;
 
   /// Compiles what it can of these calls.
   explicit MachineCode(std::span<const Call* const> calls);

@@ -4,6 +4,8 @@
 
 namespace spool::detail::cpu {
 
+const bool MachineCode::is_in_this_build = false;
+
 struct MachineCode::Memory {};
 
 MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {}

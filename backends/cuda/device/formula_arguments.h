@@ -44,8 +44,8 @@ struct FormulaArguments {
   Reporter reporter;
   bool is_update;  // does nothing after a fault
   int layers;      // how many blocks share a row
-  int pass;        // which one to run, if several do
-  Word* partials;  // what those blocks hand on to the later passes
+  int stage;       // which one to run, if several do
+  Word* partials;  // what those blocks hand on to the later stages
   Integer row_size;
   Slot slots[most_cursors];
   Packing<Index> packing;

@@ -5,8 +5,8 @@
 // pack runs across rows instead and the team takes that many. Either way `threadIdx.x` moves
 // through memory. A formula without rows is the second case, with rows of one element.
 //
-// A formula takes one pass over a row for each reduction in sequence, one to store its elements,
-// and one to store what it has for the whole row. If several blocks share a row, each pass is a
+// A formula takes one stage over a row for each reduction in sequence, one to store its elements,
+// and one to store what it has for the whole row. If several blocks share a row, each stage is a
 // launch, and picks up the partial results of those before it.
 
 #include "spool/backends/cuda/device/place.cuh"
@@ -58,9 +58,11 @@ class Team {
     row.remaining = PacksRows ? call.packing.size - pack * call.packing.pitch : 1;
   }
 
-  // This member's share of a pass: `for (step = first(); step < end(pass); step += stride())`.
+  // This member's share of a stage: `for (step = first(); step < end(stage); step += stride())`.
   __device__ Index first() const { return Index(blockIdx.y) * members_ + member_; }
-  __device__ Index end(int pass) const { return runs(pass) && row.has(0) ? call_.along.count : 0; }
+  __device__ Index end(int stage) const {
+    return runs(stage) && row.has(0) ? call_.along.count : 0;
+  }
   __device__ Index stride() const { return call_.layers * members_; }
 
   __device__ Place<Index, Cursors, Width> place(Index step) const {
@@ -73,10 +75,10 @@ class Team {
   }
 
   /// Gives every member the totals of the team, merged pairwise. If blocks share the row, they are
-  /// those of the whole row only in the launches after `pass`.
+  /// those of the whole row only in the launches after `stage`.
   template <class Operation, class T>
-  __device__ void reduce(Totals<Operation, T, rows>& totals, int reduction, int pass) const {
-    if (!runs(pass) && row.has(0)) {
+  __device__ void reduce(Totals<Operation, T, rows>& totals, int reduction, int stage) const {
+    if (!runs(stage) && row.has(0)) {
       for (int block = member_; block < call_.layers; block += members_) {
 #pragma unroll
         for (int r = 0; r < rows; ++r) totals.include(r, partial<T>(reduction, block, r));
@@ -88,13 +90,13 @@ class Team {
 #pragma unroll
       for (int r = 0; r < rows; ++r) totals.include(r, exchange(totals.at[r], distance));
     }
-    if (ends_with(pass) && row.has(0) && member_ == 0) {
+    if (ends_with(stage) && row.has(0) && member_ == 0) {
 #pragma unroll
       for (int r = 0; r < rows; ++r) partial<T>(reduction, blockIdx.y, r) = totals.at[r];
     }
   }
 
-  __device__ bool ends_with(int pass) const { return call_.layers > 1 && call_.pass == pass; }
+  __device__ bool ends_with(int stage) const { return call_.layers > 1 && call_.stage == stage; }
 
   /// Whether this is the member that stores for the row. It waits for the others, which may still
   /// have to read what it overwrites.
@@ -116,7 +118,7 @@ class Team {
   Place<Index, Cursors, rows> row;
 
  private:
-  __device__ bool runs(int pass) const { return call_.layers == 1 || call_.pass == pass; }
+  __device__ bool runs(int stage) const { return call_.layers == 1 || call_.stage == stage; }
 
   template <class T>
   __device__ T& partial(int reduction, int block, int r) const {

@@ -33,22 +33,22 @@ bool has_aligned_packs(const Tensor& tensor, int cursor, const Layout& layout, c
 /// A pack is a run of neighbours if the large operands can be moved that way. If not, it is spread
 /// over the axis, so that each of a warp's accesses is a run instead.
 template <class Index>
-Packing<Index> packing_for(const FormulaCall& call, const Layout& layout, const Schedule& schedule,
+Packing<Index> packing_for(const FormulaCall& call, const Layout& layout, const Outline& outline,
                            const Axis& axis) {
   Packing<Index> packing{};
   bool is_spread = false;
   for (int cursor = 0; cursor < max_operands; ++cursor) {
-    if ((schedule.tensors >> cursor & 1U) == 0) continue;
-    if (has_aligned_packs(*tensor_at(call, cursor), cursor, layout, axis, schedule.width)) {
+    if ((outline.tensors >> cursor & 1U) == 0) continue;
+    if (has_aligned_packs(*tensor_at(call, cursor), cursor, layout, axis, outline.width)) {
       packing.aligned |= 1U << cursor;
-    } else if (schedule.signature.ports[cursor].level == schedule.packed_level) {
+    } else if (outline.signature.ports[cursor].level == outline.packed_level) {
       is_spread = is_spread || std::abs(axis.strides[cursor]) == 1;
     }
   }
   if (is_spread) packing.aligned = 0;
   packing.size = axis.size;
-  packing.pitch = packing.aligned != 0 ? schedule.width : 1;
-  packing.spacing = packing.aligned != 0 ? 1 : divide_up(axis.size, schedule.width);
+  packing.pitch = packing.aligned != 0 ? outline.width : 1;
+  packing.spacing = packing.aligned != 0 ? 1 : divide_up(axis.size, outline.width);
   for (int cursor = 0; cursor < layout.cursor_count; ++cursor)
     packing.strides[cursor] = axis.strides[cursor] * packing.spacing;
   return packing;
@@ -62,24 +62,24 @@ std::int64_t power_of_two_for(std::int64_t count) {
 
 template <class Index>
 FormulaArguments<Index> arguments_for(const FormulaCall& call, const Layout& layout,
-                                      const Schedule& schedule) {
+                                      const Outline& outline) {
   FormulaArguments<Index> arguments{};
   arguments.row_size = layout.along.count();
   for (int cursor = 0; cursor < max_operands; ++cursor) {
-    if (schedule.signature.ports[cursor].is_number)
-      arguments.slots[cursor] = slot_for(call.inputs[cursor].number(), schedule.signature);
-    if ((schedule.tensors >> cursor & 1U) != 0)
+    if (outline.signature.ports[cursor].is_number)
+      arguments.slots[cursor] = slot_for(call.inputs[cursor].number(), outline.signature);
+    if ((outline.tensors >> cursor & 1U) != 0)
       arguments.slots[cursor].data = tensor_at(call, cursor)->address();
   }
 
-  const Axis& packed = (schedule.signature.packs_rows() ? layout.across : layout.along).innermost();
-  arguments.packing = packing_for<Index>(call, layout, schedule, packed);
+  const Axis& packed = (outline.signature.packs_rows() ? layout.across : layout.along).innermost();
+  arguments.packing = packing_for<Index>(call, layout, outline, packed);
   const auto describe = [&](const Nest& nest, Loops<Index>& loops) {
     loops.rank = nest.rank;
     loops.count = 1;
     for (int n = 0; n < nest.rank; ++n) {
       const Axis& axis = nest.axes[n];
-      loops.sizes[n] = &axis == &packed ? divide_up(axis.size, schedule.width) : axis.size;
+      loops.sizes[n] = &axis == &packed ? divide_up(axis.size, outline.width) : axis.size;
       loops.count *= loops.sizes[n];
       for (int cursor = 0; cursor < layout.cursor_count; ++cursor)
         loops.strides[n][cursor] =
@@ -91,13 +91,12 @@ FormulaArguments<Index> arguments_for(const FormulaCall& call, const Layout& lay
   return arguments;
 }
 
-template FormulaArguments<int> arguments_for(const FormulaCall&, const Layout&, const Schedule&);
-template FormulaArguments<Integer> arguments_for(const FormulaCall&, const Layout&,
-                                                 const Schedule&);
+template FormulaArguments<int> arguments_for(const FormulaCall&, const Layout&, const Outline&);
+template FormulaArguments<Integer> arguments_for(const FormulaCall&, const Layout&, const Outline&);
 
 Grid grid_for_teams(std::int64_t teams, std::int64_t steps, bool packs_rows,
                     std::int64_t resident_blocks) {
-  // Two steps to a member halve the cost of merging, and still leave a row in L1 between passes.
+  // Two steps to a member halve the cost of merging, and still leave a row in L1 between stages.
   // Teams that lie side by side in memory fill a warp first.
   const std::int64_t side_by_side =
       packs_rows ? std::min<std::int64_t>(power_of_two_for(teams), warp_size) : 1;

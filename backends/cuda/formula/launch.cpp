@@ -14,12 +14,12 @@ namespace {
 std::atomic<std::int64_t> kernel_count = 0;
 
 struct FormulaKernel : CompiledKernel {
-  FormulaKernel(const Formula& formula, const Signature& signature) : schedule(formula, signature) {
+  FormulaKernel(const Formula& formula, const Signature& signature) : outline(formula, signature) {
     const std::string name = kernel_name(formula.program());
-    handle = compiled_kernel(print_kernel(schedule, name), name, signature.architecture);
+    handle = compiled_kernel(print_kernel(outline, name), name, signature.architecture);
   }
 
-  Schedule schedule;
+  Outline outline;
   cudaKernel_t handle;
   std::int64_t serial = ++kernel_count;
 };
@@ -32,12 +32,13 @@ const FormulaKernel& kernel_for(const Formula& formula, const Signature& signatu
   return static_cast<const FormulaKernel&>(*cached);
 }
 
-/// Undoes the ranking of `Team::fail`. The fault may outlive the formula.
+/// `Team::fail` packs the row and the check into one integer, and this unpacks them for the error
+/// message. The messages are copied, since a fault may be read after the formula has gone.
 Reporter reporter_for(Faults& faults, const Formula& formula, const FormulaKernel& kernel) {
   const std::vector<std::string>& messages = formula.program().messages;
   if (messages.empty()) return faults.observer();
   std::vector<bool> shows_integer(messages.size());
-  for (const ir::Instruction& instruction : kernel.schedule.program.code) {
+  for (const ir::Instruction& instruction : kernel.outline.program.code) {
     if (instruction.op == ir::Op::require)
       shows_integer[instruction.number] = instruction.kind == ir::Kind::integer;
   }
@@ -74,14 +75,14 @@ void CudaBackend::formula(const FormulaCall& call) {
   const Layout layout = layout_of(call);
   if (layout.across.count() == 0) return;
   const FormulaKernel& kernel = kernel_for(call.formula, {call, layout, architecture_});
-  const Schedule& schedule = kernel.schedule;
-  const bool packs_rows = schedule.signature.packs_rows();
+  const Outline& outline = kernel.outline;
+  const bool packs_rows = outline.signature.packs_rows();
 
   std::array<const Tensor*, max_operands> tensors{};
   for (int cursor = 0; cursor < max_operands; ++cursor) {
-    if ((schedule.tensors >> cursor & 1U) != 0) tensors[cursor] = tensor_at(call, cursor);
+    if ((outline.tensors >> cursor & 1U) != 0) tensors[cursor] = tensor_at(call, cursor);
   }
-  const auto launch_passes = [&](auto arguments) {
+  const auto launch_stages = [&](auto arguments) {
     arguments.reporter = reporter_for(faults_, call.formula, kernel);
     arguments.is_update = thread_state.update != nullptr;
     const Grid grid =
@@ -89,20 +90,20 @@ void CudaBackend::formula(const FormulaCall& call) {
     arguments.layers = static_cast<int>(grid.layers);
     if (grid.layers == 1) return stream_.launch(kernel.handle, grid, arguments);
 
-    const Tensor partials = empty(
-        {schedule.reductions, grid.layers, arguments.across.count, packs_rows ? schedule.width : 1},
-        DType::i64);
+    const Tensor partials = empty({outline.reduction_count, grid.layers, arguments.across.count,
+                                   packs_rows ? outline.width : 1},
+                                  DType::i64);
     arguments.partials = data_of<Word>(partials);
-    for (; arguments.pass < schedule.reducing_passes; ++arguments.pass)
+    for (; arguments.stage < outline.reducing_stages; ++arguments.stage)
       stream_.launch(kernel.handle, grid, arguments);
-    if (schedule.finishes_at(Level::per_element)) stream_.launch(kernel.handle, grid, arguments);
-    ++arguments.pass;
-    if (schedule.finishes_at(Level::per_row))
+    if (outline.finishes_at(Level::per_element)) stream_.launch(kernel.handle, grid, arguments);
+    ++arguments.stage;
+    if (outline.finishes_at(Level::per_row))
       stream_.launch(kernel.handle, {grid.blocks, grid.threads}, arguments);
   };
   stream_.submit(tensors, [&] {
-    schedule.signature.is_wide ? launch_passes(arguments_for<Integer>(call, layout, schedule))
-                               : launch_passes(arguments_for<int>(call, layout, schedule));
+    outline.signature.is_wide ? launch_stages(arguments_for<Integer>(call, layout, outline))
+                              : launch_stages(arguments_for<int>(call, layout, outline));
   });
 }
 

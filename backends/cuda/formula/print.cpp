@@ -72,15 +72,15 @@ std::string literal_of(const Scalar& constant, Kind kind) {
 
 class Printer {
  public:
-  explicit Printer(const Schedule& schedule)
-      : schedule_(schedule), code_(schedule.program.code), signature_(schedule.signature) {}
+  explicit Printer(const Outline& outline)
+      : outline_(outline), code_(outline.program.code), signature_(outline.signature) {}
 
   std::string print(const std::string& name) {
     const std::string_view index = signature_.is_wide ? "Integer" : "int";
     line("#include \"spool/backends/cuda/device/team.cuh\"");
     line("using namespace spool::detail::cuda;");
     line("using Real = {};", signature_.has_doubles ? "double" : "float");
-    line("constexpr int width = {};", schedule_.width);
+    line("constexpr int width = {};", outline_.width);
     line("extern \"C\" __global__ void __launch_bounds__(block_size)");
     open("{}(const __grid_constant__ FormulaArguments<{}> call)", name, index);
     line("if (call.is_update && follows_a_fault(call.reporter)) return;");
@@ -88,11 +88,11 @@ class Printer {
          signature_.packs_rows());
     line("constexpr int rows = decltype(team)::rows;");
     for (const int value : values_at(Level::uniform, 0)) define(value);
-    for (int pass = 0; pass <= schedule_.reducing_passes; ++pass) {
-      print_rows(pass);
-      print_pass(pass);
+    for (int stage = 0; stage <= outline_.reducing_stages; ++stage) {
+      print_rows(stage);
+      print_stage(stage);
     }
-    if (schedule_.finishes_at(Level::per_row)) print_finish();
+    if (outline_.finishes_at(Level::per_row)) print_finish();
     close();
     return std::move(text_);
   }
@@ -116,15 +116,13 @@ class Printer {
     line("}}");
   }
 
-  int index_cursor() const {
-    return schedule_.program.input_count + static_cast<int>(schedule_.program.outputs.size());
-  }
-  Level level_of(int value) const { return schedule_.facts[value].level; }
+  int index_cursor() const { return outline_.index_cursor(); }
+  Level level_of(int value) const { return outline_.facts[value].level; }
   std::string_view stored_type(int cursor) const { return type_of(signature_.ports[cursor].dtype); }
 
-  std::vector<int> values_at(Level level, int pass) const {
-    return schedule_.values_where([&](int value) {
-      return level_of(value) == level && schedule_.facts[value].pass == pass &&
+  std::vector<int> values_at(Level level, int stage) const {
+    return outline_.values_where([&](int value) {
+      return level_of(value) == level && outline_.facts[value].stage == stage &&
              code_[value].op != Op::require && !is_reduction(code_[value].op);
     });
   }
@@ -155,7 +153,7 @@ class Printer {
     if ((op != Op::add && op != Op::sub) || code_[value].kind != Kind::real) return std::nullopt;
     const std::string_view sign = op == Op::sub ? "-" : "";
     for (const int product : {b, a}) {
-      if (code_[product].op != Op::mul || schedule_.facts[product].uses != 1 ||
+      if (code_[product].op != Op::mul || outline_.facts[product].uses != 1 ||
           level_of(product) != level_of(value))
         continue;
       return fmt::format("fma({}{}, {}, {}{})", product == b ? sign : "",
@@ -202,26 +200,26 @@ class Printer {
   void print_check(int value, std::string_view place, char element) {
     const auto [condition, shown, none] = code_[value].arguments;
     line("if ({0}.has({1}) && !{2}) team.fail({0}, {1}, {3}, {4}, {5}({6}));", place, element,
-         name_of(condition), code_[value].number, schedule_.program.messages.size(),
+         name_of(condition), code_[value].number, outline_.program.messages.size(),
          code_[value].kind == Kind::integer ? "Word" : "__double_as_longlong", name_of(shown));
   }
 
   void declare_results(const std::vector<Schedule::Output>& outputs, std::string_view count) {
-    for (const auto [cursor, value] : outputs)
+    for (const auto [cursor, value, level] : outputs)
       line("{} y{}[{}];", type_of(code_[value].kind), cursor, count);
   }
 
   void store_results(const std::vector<Schedule::Output>& outputs, std::string_view place) {
-    for (const auto [cursor, value] : outputs) {
+    for (const auto [cursor, value, level] : outputs) {
       line("{0}.{1}<{2}>({3}, y{3});", place,
            signature_.ports[cursor].request == Request::add ? "add_to" : "write",
            stored_type(cursor), cursor);
     }
   }
 
-  /// The values of whole rows that this pass is the first to have.
-  void print_rows(int pass) {
-    const std::vector<int> values = values_at(Level::per_row, pass);
+  /// The values of whole rows that this stage is the first to have.
+  void print_rows(int stage) {
+    const std::vector<int> values = values_at(Level::per_row, stage);
     if (values.empty()) return;
     load_inputs(values, "team.row");
     for (const int value : values) line("{} v{}[rows];", type_of(code_[value].kind), value);
@@ -237,32 +235,30 @@ class Printer {
     for (const int source : code_[value].arguments) find_terms(source, terms);
   }
 
-  void print_pass(int pass) {
-    const std::vector<int> reductions = schedule_.values_where([&](int value) {
-      return is_reduction(code_[value].op) && schedule_.facts[value].pass == pass + 1;
-    });
-    if (reductions.empty() && !schedule_.finishes_at(Level::per_element)) return;
+  void print_stage(int stage) {
+    const std::vector<int> reductions = outline_.reductions(stage);
+    if (reductions.empty() && !outline_.finishes_at(Level::per_element)) return;
     for (const int value : reductions) {
       const Op op = code_[value].op;
       line("Totals<{}, {}, rows> v{};", op == Op::sum ? "Sum" : (op == Op::max ? "Max" : "Min"),
            type_of(code_[value].kind), value);
     }
-    print_elements(pass, reductions);
-    for (const int value : reductions) line("team.reduce(v{}, {}, {});", value, reduced_++, pass);
-    line("if (team.ends_with({})) return;", pass);
+    print_elements(stage, reductions);
+    for (const int value : reductions) line("team.reduce(v{}, {}, {});", value, reduced_++, stage);
+    line("if (team.ends_with({})) return;", stage);
   }
 
-  void print_elements(int pass, const std::vector<int>& reductions) {
-    const std::vector<int> checks = schedule_.checks_at(Level::per_element, pass);
+  void print_elements(int stage, const std::vector<int>& reductions) {
+    const std::vector<int> checks = outline_.checks(Level::per_element, stage);
     std::vector<Schedule::Output> outputs;
-    if (pass == schedule_.reducing_passes) outputs = schedule_.outputs_at(Level::per_element);
+    if (stage == outline_.reducing_stages) outputs = outline_.outputs_at(Level::per_element);
     std::set<int> terms;
     for (const int value : reductions) find_terms(code_[value].arguments[0], terms);
     for (const int value : checks) find_terms(value, terms);
     for (const Schedule::Output& output : outputs) find_terms(output.value, terms);
 
     line("#pragma unroll 1");
-    open("for (auto step = team.first(); step < team.end({}); step += team.stride())", pass);
+    open("for (auto step = team.first(); step < team.end({}); step += team.stride())", stage);
     line("const auto at = team.place(step);");
     load_inputs(terms, "at");
     declare_results(outputs, "width");
@@ -272,25 +268,24 @@ class Printer {
     for (const int value : checks) print_check(value, "at", 'i');
     for (const int value : reductions)
       line("if (at.has(i)) v{}.include(r, {});", value, name_of(code_[value].arguments[0]));
-    for (const auto [cursor, value] : outputs) line("y{}[i] = {};", cursor, name_of(value));
+    for (const auto [cursor, value, level] : outputs) line("y{}[i] = {};", cursor, name_of(value));
     close();
     store_results(outputs, "at");
     close();
   }
 
   void print_finish() {
-    const std::vector<Schedule::Output> outputs = schedule_.outputs_at(Level::per_row);
+    const std::vector<Schedule::Output> outputs = outline_.outputs_at(Level::per_row);
     if (signature_.shaping != Shaping::single_elements) line("if (!team.leads()) return;");
     declare_results(outputs, "rows");
     open_unrolled('r', "rows");
-    for (const int value : schedule_.checks_at(Level::per_row, 0))
-      print_check(value, "team.row", 'r');
-    for (const auto [cursor, value] : outputs) line("y{}[r] = {};", cursor, name_of(value));
+    for (const int value : outline_.row_checks()) print_check(value, "team.row", 'r');
+    for (const auto [cursor, value, level] : outputs) line("y{}[r] = {};", cursor, name_of(value));
     close();
     store_results(outputs, "team.row");
   }
 
-  const Schedule& schedule_;
+  const Outline& outline_;
   const std::vector<ir::Instruction>& code_;
   const Signature& signature_;
   std::string text_;
@@ -310,8 +305,8 @@ std::string kernel_name(const ir::Program& program) {
   return fmt::format("formula_{:08x}", static_cast<std::uint32_t>(std::hash<std::string>()(text)));
 }
 
-std::string print_kernel(const Schedule& schedule, const std::string& name) {
-  return Printer(schedule).print(name);
+std::string print_kernel(const Outline& outline, const std::string& name) {
+  return Printer(outline).print(name);
 }
 
 }  // namespace spool::detail::cuda

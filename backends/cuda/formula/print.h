@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "spool/backends/cuda/formula/schedule.h"
+#include "spool/backends/cuda/formula/outline.h"
 
 namespace spool::detail::cuda {
 
@@ -10,6 +10,6 @@ namespace spool::detail::cuda {
 std::string kernel_name(const ir::Program& program);
 
 /// The CUDA source of one kernel, which takes `FormulaArguments`.
-std::string print_kernel(const Schedule& schedule, const std::string& name);
+std::string print_kernel(const Outline& outline, const std::string& name);
 
 }  // namespace spool::detail::cuda

@@ -1,11 +1,9 @@
 #pragma once
 
 #include "spool/core/backend/layout.h"
+#include "spool/core/formula/schedule.h"
 
 namespace spool::detail::cuda {
-
-/// How often a value changes. It is computed only that often.
-enum class Level : std::uint8_t { uniform, per_row, per_element };
 
 /// What the elements of a pack are. See device/team.cuh.
 enum class Shaping : std::uint8_t {

@@ -27,7 +27,7 @@ bool can_move(const Access& access) {
          (access.dtype() == DType::boolean && access.request == Request::write);
 }
 
-/// A bound on the size of each integer. It says whether any is computed from an inexact one.
+/// Machine code holds integers in f32. This bounds the size of each, to see that none is rounded.
 bool has_exact_integers(const Analysis& analysis, const Call& call, double row_size) {
   using ir::Op;
   std::vector<double> bounds;
@@ -60,27 +60,9 @@ bool has_exact_integers(const Analysis& analysis, const Call& call, double row_s
   return true;
 }
 
-}  // namespace
-
-Analysis::Analysis(const Call& call, const Loops& loops) {
-  read_program(call, loops);
-  find_levels(call, loops);
-  count_uses();
-  is_supported = can_compute(call, loops);
-
-  for (int stage = 0; stage <= last_stage; ++stage) {
-    std::vector<bool> seen(facts.size());
-    for (const int reduction : reductions(stage)) need(argument(reduction, 0), stage, seen);
-    for (const Output& output : outputs) {
-      if (output.stage == stage) need(output.value, stage, seen);
-    }
-    for (int value = 0; value < std::ssize(facts); ++value) {
-      if (op_of(value) == ir::Op::require && facts[value].stage == stage) need(value, stage, seen);
-    }
-  }
-}
-
-void Analysis::read_program(const Call& call, const Loops& loops) {
+/// The call's numbers and its row size are built in as constants. A `require` shows no value, since
+/// the interpreter words the error.
+Schedule schedule_for(const Call& call, const Loops& loops) {
   ir::Program source = call.formula->program();
   for (ir::Instruction& instruction : source.code) {
     if (instruction.op == ir::Op::row_size)
@@ -92,65 +74,59 @@ void Analysis::read_program(const Call& call, const Loops& loops) {
   std::vector<DType> dtypes(call.inputs.size() + call.outputs.size());
   for (std::size_t n = 0; n < dtypes.size(); ++n)
     dtypes[n] = call.operand(n).number != nullptr ? DType::f32 : call.operand(n).dtype();
-  program = with_kinds(source, std::span(dtypes).first(call.inputs.size()),
-                       std::span(dtypes).subspan(call.inputs.size()));
+  std::vector<Level> levels(dtypes.size() + 1);
+  for (int cursor = 0; cursor < std::ssize(levels); ++cursor)
+    levels[cursor] = loops.level_of(cursor);
+  return {with_kinds(source, dtypes), levels};
 }
 
-void Analysis::find_levels(const Call& call, const Loops& loops) {
-  const auto operands = static_cast<int>(call.inputs.size() + call.outputs.size());
-  for (const ir::Instruction& instruction : program.code) {
-    Facts next;
-    for (const int source : instruction.arguments) {
-      if (source < 0) continue;
-      next.level = std::max(next.level, facts[source].level);
-      next.stage = std::max(next.stage, facts[source].stage);
+}  // namespace
+
+Analysis::Analysis(const Call& call, const Loops& loops)
+    : Schedule(schedule_for(call, loops)), handovers(facts.size()) {
+  place_stores(call);
+  find_shared_values();
+  is_supported = can_compute(call, loops);
+
+  for (int stage = 0; stage <= last_stage; ++stage) {
+    std::vector<bool> seen(facts.size());
+    for (const int reduction : reductions(stage)) need(argument(reduction, 0), stage, seen);
+    for (const Store& store : stores) {
+      if (store.stage == stage) need(store.value, stage, seen);
     }
-    if (instruction.op == ir::Op::input) next.level = loops.level_of(instruction.number);
-    if (instruction.op == ir::Op::index_in_row) next.level = loops.level_of(operands);
-    if (is_reduction(instruction.op)) next = {per_row, next.stage + 1};
-    next.uses = instruction.op == ir::Op::require ? 1 : 0;
-    facts.push_back(next);
-  }
-  for (int cursor = program.input_count; cursor < operands; ++cursor) {
-    const Access& access = call.operand(cursor);
-    bool is_late = false;
-    for (int other = 0; other < operands; ++other)
-      is_late = is_late || (other != cursor && may_overlap(access, call.operand(other)));
-    const int value = program.outputs[cursor - program.input_count];
-    outputs.push_back({cursor, value, std::max(loops.level_of(cursor), per_row), facts[value].stage,
-                       access.request == Request::add, is_late});
-    ++facts[value].uses;
-    facts[value].is_shared = true;
+    for (const int check : checks(per_element, stage)) need(check, stage, seen);
   }
 }
 
-void Analysis::count_uses() {
-  for (int value = static_cast<int>(facts.size()); value-- > 0;) {
-    const Facts& user = facts[value];
-    if (user.uses == 0) continue;
-    if (is_reduction(op_of(value))) last_stage = std::max(last_stage, user.stage - 1);
-    if (user.level == per_element) last_stage = std::max(last_stage, user.stage);
-    for (const int source : program.code[value].arguments) {
-      if (source < 0) continue;
-      Facts& used = facts[source];
-      ++used.uses;
-      used.is_shared = used.is_shared || used.level != user.level || used.stage != user.stage;
-    }
-  }
+void Analysis::place_stores(const Call& call) {
   for (const Output& output : outputs) {
-    if (output.level == per_element) last_stage = std::max(last_stage, output.stage);
-  }
-  for (Output& output : outputs) {
-    if (output.level == per_row) output.stage = last_stage + 1;
-    if (output.level == per_element && output.is_late) output.stage = last_stage;
+    const Access& access = call.operand(output.cursor);
+    bool is_late = false;
+    for (int other = 0; other < index_cursor(); ++other)
+      is_late = is_late || (other != output.cursor && may_overlap(access, call.operand(other)));
+    int stage = is_late ? last_stage : facts[output.value].stage;
+    if (output.level == per_row) stage = last_stage + 1;
+    stores.push_back({output, stage, access.request == Request::add, is_late});
   }
 }
 
-// What is cheap is computed again in each stage that needs it.
+void Analysis::find_shared_values() {
+  for (const Output& output : outputs) handovers[output.value].is_shared = true;
+  for (int user = 0; user < value_count(); ++user) {
+    if (facts[user].uses == 0) continue;
+    for (const int source : program.code[user].arguments) {
+      if (source >= 0 &&
+          (facts[source].level != facts[user].level || facts[source].stage != facts[user].stage))
+        handovers[source].is_shared = true;
+    }
+  }
+}
+
+// A cheap value is computed again in each stage that needs it, and a costly one is kept.
 void Analysis::need(int value, int stage, std::vector<bool>& seen) {
   if (value < 0 || seen[value] || facts[value].level != per_element) return;
   seen[value] = true;
-  Facts& own = facts[value];
+  Handover& own = handovers[value];
   if (own.first_stage >= 0 && cost_of(op_of(value)) > 1) {
     if (own.kept < 0) own.kept = kept_count++;
     return;
@@ -168,14 +144,14 @@ bool Analysis::can_compute(const Call& call, const Loops& loops) const {
         (instruction.op == ir::Op::input && !call.inputs[instruction.number].has_data()))
       return false;
   }
-  // A kernel that fails is run again by the interpreter, which says why, so it must change no
-  // input.
-  const auto is_plain = [&](const Output& output) {
-    return facts[output.value].level <= output.level &&
-           !(call.may_fail && (output.adds || output.is_late));
+  // If a kernel fails, the interpreter runs the call again to say why. So a kernel that may fail
+  // must change nothing that it reads.
+  const auto is_plain = [&](const Store& store) {
+    return facts[store.value].level <= store.level &&
+           !(call.may_fail && (store.adds || store.is_late));
   };
   return std::ranges::all_of(call.inputs, can_move) &&
-         std::ranges::all_of(call.outputs, can_move) && std::ranges::all_of(outputs, is_plain) &&
+         std::ranges::all_of(call.outputs, can_move) && std::ranges::all_of(stores, is_plain) &&
          has_exact_integers(*this, call, static_cast<double>(loops.row_size()));
 }
 
@@ -185,15 +161,6 @@ bool Analysis::absorbs(int user, int value) const {
   return op_of(value) == ir::Op::mul && own.uses == 1 &&
          (is_reduction(op_of(user)) ? own.level == per_element
                                     : is_alongside || own.level == per_element);
-}
-
-std::vector<int> Analysis::reductions(int stage) const {
-  std::vector<int> found;
-  for (int value = 0; value < std::ssize(facts); ++value) {
-    if (is_reduction(op_of(value)) && facts[value].uses > 0 && facts[value].stage == stage + 1)
-      found.push_back(value);
-  }
-  return found;
 }
 
 }  // namespace spool::detail::cpu

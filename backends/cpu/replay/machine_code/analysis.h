@@ -4,47 +4,36 @@
 
 namespace spool::detail::cpu {
 
-/// When each value of a formula is computed. A row takes one pass, or stage, for each reduction
-/// that depends on another. Integers are held as reals, and booleans as masks.
-struct Analysis {
-  struct Facts {
-    Level level = uniform;
-    int stage = 0;  // the first in which it can be computed
-    int uses = 0;
-    bool is_shared = false;  // with code for another level or stage
-    int kept = -1;           // its place among those that one stage keeps for later ones
-    int first_stage = -1;    // that needs it, for a value of each element
+/// A call's schedule, with what machine code adds to it: where values wait until they are used, and
+/// when outputs are stored. Integers are held as reals, and booleans as masks.
+struct Analysis : Schedule {
+  /// How a value gets from the code that computes it to the code that uses it.
+  struct Handover {
+    bool is_shared = false;  // code for another level or stage uses it
+    int kept = -1;           // its place among the values that one stage keeps for later ones
+    int first_stage = -1;    // the first that needs it, if it is a value of each element
   };
 
-  struct Output {
-    int cursor;
-    int value;
-    Level level;
+  struct Store : Output {
     int stage;
     bool adds;
-    bool is_late;  // it is also another operand, so it is stored when all has been read
+    bool is_late;  // the output is also another operand, so it is stored when all has been read
   };
 
   Analysis(const Call& call, const Loops& loops);
 
-  ir::Op op_of(int value) const { return program.code[value].op; }
-  int argument(int value, int n) const { return program.code[value].arguments[n]; }
   /// Whether `user` may do the multiplication `value` too.
   bool absorbs(int user, int value) const;
-  std::vector<int> reductions(int stage) const;
 
-  /// False if machine code cannot do it, or would do it badly.
+  /// False if machine code cannot do the call, or would do it badly.
   bool is_supported = false;
-  ir::Program program;  // with its kinds, and its numbers as constants
-  std::vector<Facts> facts;
-  std::vector<Output> outputs;
-  int last_stage = 0;  // of those that go through the elements
+  std::vector<Handover> handovers;  // of each value
+  std::vector<Store> stores;        // of each output
   int kept_count = 0;
 
  private:
-  void read_program(const Call& call, const Loops& loops);
-  void find_levels(const Call& call, const Loops& loops);
-  void count_uses();
+  void place_stores(const Call& call);
+  void find_shared_values();
   void need(int value, int stage, std::vector<bool>& seen);
   bool can_compute(const Call& call, const Loops& loops) const;
 };

@@ -5,6 +5,7 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "spool/backends/cpu/replay/machine_code/assembler.h"
 #include "spool/backends/cpu/replay/machine_code/lowering.h"
@@ -171,7 +172,17 @@ std::string form_of(const Call& call) {
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]};
 }
 
+bool is_switched_off() {
+  const char* variable = std::getenv("SPOOL_MACHINE_CODE");
+  const std::string_view setting = variable != nullptr ? variable : "";
+  if (!setting.empty() && setting != "on" && setting != "off")
+    fail("SPOOL_MACHINE_CODE must be on or off, not '{}'", setting);
+  return setting == "off";
+}
+
 }  // namespace
+
+const bool MachineCode::is_in_this_build = true;
 
 struct MachineCode::Memory {
   Xbyak::CodeGenerator code{Xbyak::DEFAULT_MAX_CODE_SIZE, Xbyak::AutoGrow};
@@ -179,7 +190,7 @@ struct MachineCode::Memory {
 };
 
 MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {
-  if ((hwy::SupportedTargets() & HWY_AVX2) == 0) return;
+  if (is_switched_off() || (hwy::SupportedTargets() & HWY_AVX2) == 0) return;
   memory_ = std::make_unique<Memory>();
   Xbyak::CodeGenerator& code = memory_->code;
   std::unordered_map<std::string, std::int64_t> known;

@@ -7,10 +7,11 @@ namespace spool::detail::cpu {
 Lowering::Lowering(const Call& call, const Loops& loops, const Analysis& analysis,
                    Constants& constants)
     : call_(call), loops_(loops), analysis_(analysis), w_(constants) {
-  for (const Analysis::Facts& facts : analysis.facts) {
+  for (int value = 0; value < analysis.value_count(); ++value) {
     slots_.push_back(slot_count_);
-    if (facts.is_shared && facts.level != per_element)
-      slot_count_ += facts.level == per_row && loops.rows_are_lanes ? most_strands : 1;
+    const Level level = analysis.facts[value].level;
+    if (analysis.handovers[value].is_shared && level != per_element)
+      slot_count_ += level == per_row && loops.rows_are_lanes ? most_strands : 1;
   }
 }
 
@@ -95,7 +96,7 @@ void Lowering::compute_shared_and_checks() {
       const Vector unmet =
           w_.emit(Code::bit_xor, value_of(analysis_.argument(value, 0)), w_.word(~0U));
       w_.emit(Code::fail_if, w_.emit(Code::bit_and, unmet, w_.first_lanes(strand_.count)));
-    } else if (facts.is_shared && level_ != per_element &&
+    } else if (analysis_.handovers[value].is_shared && level_ != per_element &&
                analysis_.op_of(value) != ir::Op::constant) {
       w_.emit_to(slot_of(value), Code::move, value_of(value));
     }
@@ -104,17 +105,17 @@ void Lowering::compute_shared_and_checks() {
 
 void Lowering::store_outputs() {
   for (const bool is_late : {false, true}) {
-    std::vector<Analysis::Output> outputs = analysis_.outputs;
-    std::erase_if(outputs, [&](const Analysis::Output& output) {
-      return output.level != level_ || output.stage != stage_ || output.is_late != is_late;
+    std::vector<Analysis::Store> stores = analysis_.stores;
+    std::erase_if(stores, [&](const Analysis::Store& store) {
+      return store.level != level_ || store.stage != stage_ || store.is_late != is_late;
     });
-    for (const Analysis::Output& output : outputs) {
-      if (is_late) value_of(output.value);
+    for (const Analysis::Store& store : stores) {
+      if (is_late) value_of(store.value);
     }
-    for (const Analysis::Output& output : outputs) {
-      const Elements target = elements_of(output.cursor);
-      Vector value = value_of(output.value);
-      if (output.adds) value = w_.emit(Code::add, value, w_.emit(Code::load, target));
+    for (const Analysis::Store& store : stores) {
+      const Elements target = elements_of(store.cursor);
+      Vector value = value_of(store.value);
+      if (store.adds) value = w_.emit(Code::add, value, w_.emit(Code::load, target));
       w_.emit(Code::store, target, value);
     }
   }
@@ -125,11 +126,12 @@ Vector Lowering::value_of(int value) {
   const Analysis::Facts& facts = analysis_.facts[value];
   const bool is_ours = facts.level == level_ && (level_ == per_element || facts.stage == stage_);
   if (!is_ours && analysis_.op_of(value) != ir::Op::constant) return slot_of(value);
-  if (facts.kept < 0) return known_[value] = compute(value);
+  const Analysis::Handover& handover = analysis_.handovers[value];
+  if (handover.kept < 0) return known_[value] = compute(value);
 
   const std::int64_t place = loops_.rows_are_lanes ? strand_.number * vector_lanes : strand_.start;
-  const Elements kept{kept_cursor(), facts.kept * kept_bytes() + 4 * place, 4};
-  if (facts.first_stage < stage_) return known_[value] = w_.emit(Code::load, kept);
+  const Elements kept{kept_cursor(), handover.kept * kept_bytes() + 4 * place, 4};
+  if (handover.first_stage < stage_) return known_[value] = w_.emit(Code::load, kept);
   const Vector result = compute(value);
   w_.emit(Code::store, kept, result);
   return known_[value] = result;

@@ -30,7 +30,7 @@ class Lowering {
 
   int slot_count() const { return slot_count_; }
   /// After the operands come `index_in_row`, and the values that a stage keeps.
-  int index_cursor() const { return static_cast<int>(call_.inputs.size() + call_.outputs.size()); }
+  int index_cursor() const { return analysis_.index_cursor(); }
   int kept_cursor() const { return index_cursor() + 1; }
   /// What one kept value takes for a row.
   std::int64_t kept_bytes() const;

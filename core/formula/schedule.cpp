@@ -1,0 +1,83 @@
+#include "spool/core/formula/schedule.h"
+
+#include <algorithm>
+
+namespace spool::detail {
+namespace {
+
+/// A value changes as often as the most changeable of its arguments, and waits for the latest.
+void find_levels_and_stages(Schedule& schedule, std::span<const Level> cursor_levels) {
+  for (const ir::Instruction& instruction : schedule.program.code) {
+    Schedule::Facts own;
+    for (const int source : instruction.arguments) {
+      if (source < 0) continue;
+      own.level = std::max(own.level, schedule.facts[source].level);
+      own.stage = std::max(own.stage, schedule.facts[source].stage);
+    }
+    if (instruction.op == ir::Op::input) own.level = cursor_levels[instruction.number];
+    if (instruction.op == ir::Op::index_in_row) own.level = cursor_levels[schedule.index_cursor()];
+    // The error of an unmet `require` names a row, so it is checked at least once for each.
+    if (instruction.op == ir::Op::require) own.level = std::max(own.level, Level::per_row);
+    if (is_reduction(instruction.op)) own = {Level::per_row, own.stage + 1};
+    schedule.facts.push_back(own);
+  }
+}
+
+/// Outputs and checks are needed, and so is whatever a needed value is computed from.
+void count_uses(Schedule& schedule) {
+  for (const Schedule::Output& output : schedule.outputs) ++schedule.facts[output.value].uses;
+  for (int value = schedule.value_count() - 1; value >= 0; --value) {
+    if (schedule.op_of(value) == ir::Op::require) ++schedule.facts[value].uses;
+    if (schedule.facts[value].uses == 0) continue;
+    for (const int source : schedule.program.code[value].arguments) {
+      if (source >= 0) ++schedule.facts[source].uses;
+    }
+  }
+}
+
+int find_last_stage(const Schedule& schedule) {
+  int last = 0;
+  for (int value = 0; value < schedule.value_count(); ++value) {
+    const Schedule::Facts& own = schedule.facts[value];
+    if (own.uses == 0) continue;
+    if (is_reduction(schedule.op_of(value))) last = std::max(last, own.stage - 1);
+    if (own.level == Level::per_element) last = std::max(last, own.stage);
+  }
+  for (const Schedule::Output& output : schedule.outputs_at(Level::per_element))
+    last = std::max(last, schedule.facts[output.value].stage);
+  return last;
+}
+
+}  // namespace
+
+Schedule::Schedule(ir::Program typed, std::span<const Level> cursor_levels)
+    : program(std::move(typed)) {
+  for (int cursor = program.input_count; cursor < index_cursor(); ++cursor) {
+    const int value = program.outputs[cursor - program.input_count];
+    if (value != skipped)
+      outputs.push_back({cursor, value, std::max(cursor_levels[cursor], Level::per_row)});
+  }
+  find_levels_and_stages(*this, cursor_levels);
+  count_uses(*this);
+  last_stage = find_last_stage(*this);
+}
+
+std::vector<int> Schedule::reductions(int stage) const {
+  return values_where(
+      [&](int value) { return is_reduction(op_of(value)) && facts[value].stage == stage + 1; });
+}
+
+std::vector<int> Schedule::checks(Level level, int stage) const {
+  return values_where([&](int value) {
+    return op_of(value) == ir::Op::require && facts[value].level == level &&
+           facts[value].stage == stage;
+  });
+}
+
+std::vector<Schedule::Output> Schedule::outputs_at(Level level) const {
+  std::vector<Output> found = outputs;
+  std::erase_if(found, [&](const Output& output) { return output.level != level; });
+  return found;
+}
+
+}  // namespace spool::detail
