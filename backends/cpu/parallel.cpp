@@ -4,6 +4,7 @@
 
 #include "spool/backends/cpu/parallel.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <atomic>
@@ -18,6 +19,7 @@
 #include <thread>
 #include <vector>
 
+#include "spool/core/backend/processor_quota.h"
 #include "spool/core/runtime/runtime.h"
 
 namespace spool::detail::cpu {
@@ -144,10 +146,16 @@ void serve(const std::shared_ptr<Seat>& seat, int number) {
 
 class Team {
  public:
-  Team() : seats_{std::make_shared<Seat>()} {}
+  /// The calling thread's team.
+  static Team& own() {
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, forget_workers);
+    thread_local Team team;
+    return team;
+  }
+
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
-  /// Workers are not joined, since the child of a fork has none.
+  /// The workers are detached, and each ends once it sees that it is dismissed.
   ~Team() {
     works_alone = true;
     for (const auto& seat : seats_) seat->announce(Seat::State::dismissed);
@@ -168,6 +176,13 @@ class Team {
   }
 
  private:
+  Team() : seats_{std::make_shared<Seat>()} {}
+
+  /// The child of a fork has only the thread that forked, so its team must start new workers.
+  static void forget_workers() {
+    if (!works_alone) own().seats_.resize(1);
+  }
+
   std::vector<std::shared_ptr<Seat>> seats_;
 };
 
@@ -179,8 +194,7 @@ void run_parts(int threads, int parts, const void* body, void (*call)(const void
     for (int part = 0; part < parts; ++part) call(body, part);
     return;
   }
-  thread_local Team team;
-  Errand errand{body, call, parts, team.seats(std::min(threads, parts))};
+  Errand errand{body, call, parts, Team::own().seats(std::min(threads, parts))};
   const auto size = static_cast<int>(errand.seats.size());
   for (int n = 0; n < size; ++n) errand.seats[n]->next_part.store(n, std::memory_order_relaxed);
   for (const auto& seat : errand.seats.subspan(1)) {
@@ -200,12 +214,13 @@ void run_parts(int threads, int parts, const void* body, void (*call)(const void
 int default_threads() {
   const char* setting = std::getenv("OMP_NUM_THREADS");
   long count = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (count < 1 && sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-    count = CPU_COUNT(&allowed);
-#endif
-  if (count < 1) count = std::thread::hardware_concurrency();
+  if (count < 1) {
+    static const long quota = processor_quota();
+    cpu_set_t allowed;
+    const bool is_known = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
+    count =
+        std::min<long>(quota, is_known ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency());
+  }
   return static_cast<int>(std::clamp<long>(count, 1, max_threads));
 }
 

@@ -51,7 +51,8 @@ void for_each_range(int threads, std::int64_t count, std::int64_t work_each, con
   for_each_piece(parts, pieces, [&](int n) { body(share_of(count, n, parts * pieces)); });
 }
 
-/// OMP_NUM_THREADS, or else the number of processors that this thread may run on.
+/// OMP_NUM_THREADS, or else the number of processors that this thread may run on, but no more than
+/// the quota of its container.
 int default_threads();
 
 }  // namespace spool::detail::cpu

@@ -47,6 +47,17 @@ std::uint64_t hash_of(std::string_view text) {
   return hash;
 }
 
+/// MPI knows which ranks can share memory. Host names may repeat between machines, or differ
+/// between the containers of one.
+int lowest_rank_on_machine(MPI_Comm world, int rank) {
+  MPI_Comm machine = MPI_COMM_NULL;
+  check(MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine),
+        "group the ranks by machine");
+  check(MPI_Bcast(&rank, 1, MPI_INT, 0, machine), "reach the ranks on this machine");
+  MPI_Comm_free(&machine);
+  return rank;
+}
+
 class MpiTransport final : public Transport {
  public:
   MpiTransport() {
@@ -64,14 +75,15 @@ class MpiTransport final : public Transport {
     MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(world_, &rank_);
     MPI_Comm_size(world_, &count_);
+    machine_ = lowest_rank_on_machine(world_, rank_);
     // A program that has started MPI itself may call it at any time.
     if (threading >= (owns_mpi_ ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE))
-      helper_ = std::jthread([this](const std::stop_token& stop) { help(stop); });
+      helper_ = std::thread([this] { help(); });
   }
 
   // MPI_Finalize waits for all ranks. One that fails exits without it, which ends the job.
   ~MpiTransport() override {
-    helper_ = {};
+    stop_helper();
     if (std::uncaught_exceptions() > exceptions_before_) return;
     try {
       announce("leaving");
@@ -85,6 +97,7 @@ class MpiTransport final : public Transport {
 
   int rank() const override { return rank_; }
   int count() const override { return count_; }
+  int machine() const override { return machine_; }
 
   // The largest hash and the largest complement match only if all hashes do.
   void announce(std::string action) override {
@@ -195,9 +208,19 @@ class MpiTransport final : public Transport {
     return true;
   }
 
-  void help(const std::stop_token& stop) {
+  void stop_helper() {
     std::unique_lock guard(mutex_);
-    while (has_work_.wait(guard, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    is_stopping_ = true;
+    guard.unlock();
+    has_work_.notify_one();
+    if (helper_.joinable()) helper_.join();
+  }
+
+  void help() {
+    std::unique_lock guard(mutex_);
+    while (true) {
+      has_work_.wait(guard, [&] { return is_stopping_ || !queue_.empty(); });
+      if (is_stopping_) return;
       guard.unlock();
       std::this_thread::sleep_for(nap);
       guard.lock();
@@ -210,13 +233,15 @@ class MpiTransport final : public Transport {
   MPI_Comm world_ = MPI_COMM_NULL;
   int rank_ = 0;
   int count_ = 0;
+  int machine_ = 0;
 
   std::mutex mutex_;  // of the rest, and of MPI
-  std::condition_variable_any has_work_;
+  std::condition_variable has_work_;
+  bool is_stopping_ = false;
   std::deque<Operation> queue_;
   MPI_Request request_ = MPI_REQUEST_NULL;  // of the first in the queue, once it has begun
   std::exception_ptr failure_;
-  std::jthread helper_;
+  std::thread helper_;
 };
 
 }  // namespace

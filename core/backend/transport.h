@@ -27,6 +27,8 @@ class Transport : public Sums {
  public:
   virtual int rank() const = 0;
   virtual int count() const = 0;
+  /// The same number for all ranks that run on one machine, and for no others.
+  virtual int machine() const = 0;
 
   /// Says what this rank does next. Unless all say the same, nothing more is exchanged, and the
   /// next call that waits throws.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <optional>
 #include <set>
 #include <sstream>
 
@@ -18,13 +19,32 @@ namespace {
 
 constexpr const char* ranks_entry = SPOOL_TEXT_OF(SPOOL_RANKS_ENTRY);
 
-/// According to Open MPI's mpirun, MPICH's, or Slurm's srun.
-long launched_count() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+/// The number in the first of these environment variables that is set.
+std::optional<long> first_set(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
     if (const char* value = std::getenv(name)) return std::strtol(value, nullptr, 10);
   }
-  return 1;
+  return std::nullopt;
 }
+
+/// What the program that started this process says about the job.
+struct Launch {
+  std::optional<long> rank = first_set({"PMIX_RANK", "PMI_RANK", "PMI_ID"});
+  /// From Open MPI's mpirun, MPICH's mpiexec or Slurm's srun. `mpiexec -pmi-port` sets only PMI_ID,
+  /// and Slurm's count is then that of mpiexec's own proxies.
+  std::optional<long> count =
+      first_set({"PMI_ID"})
+          ? first_set({"PMI_SIZE"})
+          : first_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
+
+  bool is_alone() const { return count ? *count <= 1 : !rank; }
+  /// Rank 0 of an unknown number may be the only one. If it is not, the others notice.
+  bool may_be_alone() const { return !count && rank == 0; }
+  std::string role() const {
+    return count ? fmt::format("one of {} ranks", *count)
+                 : fmt::format("rank {} of a job", rank.value_or(0));
+  }
+};
 
 std::string first_difference(const std::string& roots, const std::string& own, int rank) {
   std::istringstream theirs(roots), ours(own);
@@ -48,20 +68,22 @@ std::shared_ptr<Job> still_there(const std::weak_ptr<Job>& job) {
 }  // namespace
 
 std::shared_ptr<Job> Job::join() {
-  const long count = launched_count();
-  if (count <= 1) return nullptr;
+  const Launch launch;
+  static std::atomic<bool> found_alone = false;
+  if (launch.is_alone() || found_alone) return nullptr;
   static std::atomic_flag has_joined;
   if (has_joined.test_and_set()) fail("a process joins its job once: pass the first Ranks on");
   const auto make = load_plugin<TransportFactory>("mpi", ranks_entry);
-  if (make == nullptr)
-    fail("this is one of {} ranks, which needs a Spool that was built with MPI: {}", count,
-         dlerror());
-  auto job = std::make_shared<Job>(make());
-  if (job->count() != count) {
-    fail("{} ranks were started, but MPI sees {}: use its own mpirun, or srun --mpi=pmix", count,
-         job->count());
+  if (make == nullptr && !launch.may_be_alone())
+    fail("this is {}, which needs a Spool that was built with MPI: {}", launch.role(), dlerror());
+  auto job = make != nullptr ? std::make_shared<Job>(make()) : nullptr;
+  const int seen = job ? job->count() : 1;
+  if (launch.count ? seen != *launch.count : seen <= launch.rank) {
+    fail("this is {}, but MPI sees {}: use its own mpirun, or srun --mpi=pmix", launch.role(),
+         seen);
   }
-  return job;
+  found_alone = seen == 1;
+  return found_alone ? nullptr : job;
 }
 
 Sums& Job::sums_on(const Device& device) {

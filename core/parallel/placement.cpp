@@ -1,22 +1,21 @@
 #include "spool/core/parallel/placement.h"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <sstream>
 
+#include "spool/core/backend/processor_quota.h"
 #include "spool/core/parallel/job.h"
 #include "spool/core/runtime/runtime.h"
 
 namespace spool::detail {
 namespace {
 
-/// The machine's name on one line, and the numbers on the next.
-std::string own_seat() {
-  std::array<char, 256> machine{};
-  gethostname(machine.data(), machine.size() - 1);
-  std::string text = fmt::format("{}\n{}", machine.data(), Runtime::on(Device()).threads());
+/// This rank's seat as text, to send to rank 0.
+std::string own_seat(int machine) {
+  std::string text =
+      fmt::format("{} {} {}", machine, Runtime::on(Device()).threads(), processor_quota());
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof cores, &cores);
   for (int core = 0; core < CPU_SETSIZE; ++core) {
@@ -28,7 +27,7 @@ std::string own_seat() {
 Seat seat_from(const std::string& text) {
   Seat seat{};
   std::istringstream stream(text);
-  std::getline(stream, seat.machine) >> seat.most_threads;
+  stream >> seat.machine >> seat.most_threads >> seat.quota;
   for (int core = 0; stream >> core;) seat.cores.push_back(core);
   return seat;
 }
@@ -36,17 +35,21 @@ Seat seat_from(const std::string& text) {
 }  // namespace
 
 std::vector<Placement> share_cores(const std::vector<Seat>& seats) {
-  std::map<std::pair<std::string, int>, int> users;
+  std::map<std::pair<int, int>, int> users;
+  std::map<int, int> ranks_on;
   for (const Seat& seat : seats) {
+    ++ranks_on[seat.machine];
     for (const int core : seat.cores) ++users[{seat.machine, core}];
   }
   int threads = max_threads;
   for (const Seat& seat : seats) {
     double share = 1e-6;  // against rounding
     for (const int core : seat.cores) share += 1.0 / users[{seat.machine, core}];
-    threads = std::min({threads, seat.most_threads, std::max(static_cast<int>(share), 1)});
+    threads = std::min(
+        {threads, seat.most_threads, static_cast<int>(share), seat.quota / ranks_on[seat.machine]});
   }
-  std::map<std::string, int> seated;
+  threads = std::max(threads, 1);
+  std::map<int, int> seated;
   std::vector<Placement> placements;
   placements.reserve(seats.size());
   for (const Seat& seat : seats) placements.push_back({seated[seat.machine]++, threads});
@@ -55,7 +58,8 @@ std::vector<Placement> share_cores(const std::vector<Seat>& seats) {
 
 Placement find_placement(Job& job) {
   std::vector<Seat> seats;
-  for (const std::string& text : job.hosts().gather(own_seat())) seats.push_back(seat_from(text));
+  for (const std::string& text : job.hosts().gather(own_seat(job.hosts().machine())))
+    seats.push_back(seat_from(text));
   std::vector<Placement> placements = share_cores(seats);
   placements.resize(job.count());
   job.hosts().broadcast(std::as_writable_bytes(std::span(placements)));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <climits>
 #include <vector>
 
 namespace spool::detail {
@@ -14,15 +14,16 @@ struct Placement {
 
 /// Where a rank may run.
 struct Seat {
-  std::string machine;
+  int machine;
   std::vector<int> cores;
   int most_threads;
+  int quota = INT_MAX;  ///< see `processor_quota`
 };
 
-/// Each core is shared equally by the ranks that may run on it.
+/// Each core is shared equally by the ranks that may run on it, and a quota by those of a machine.
 std::vector<Placement> share_cores(const std::vector<Seat>& seats);
 
-/// This rank's. It is an exchange.
+/// This rank's placement. All ranks must call this together.
 Placement find_placement(Job& job);
 
 }  // namespace spool::detail

@@ -445,11 +445,12 @@ TEST_CASE("cores and devices are shared out") {
     return detail::share_cores(seats).back().threads;
   };
   const std::vector<int> six = {0, 1, 2, 3, 4, 5};
-  CHECK_EQ(threads({{"a", six, 6}, {"a", six, 6}, {"a", six, 6}}), 2);
-  CHECK_EQ(threads({{"a", {0, 1}, 2}, {"a", {0, 1}, 2}, {"a", {0, 1}, 2}}), 1);
-  CHECK_EQ(threads({{"a", {0, 1, 2}, 3}, {"a", {3, 4, 5}, 3}}), 3);
-  CHECK_EQ(threads({{"a", six, 4}, {"b", six, 6}}), 4);
-  CHECK_EQ(detail::share_cores({{"a", six, 6}, {"b", six, 6}, {"a", six, 6}})[2].local_rank, 1);
+  CHECK_EQ(threads({{0, six, 6}, {0, six, 6}, {0, six, 6}}), 2);
+  CHECK_EQ(threads({{0, {0, 1}, 2}, {0, {0, 1}, 2}, {0, {0, 1}, 2}}), 1);
+  CHECK_EQ(threads({{0, {0, 1, 2}, 3}, {0, {3, 4, 5}, 3}}), 3);
+  CHECK_EQ(threads({{0, six, 4}, {1, six, 6}}), 4);
+  CHECK_EQ(threads({{0, six, 4, 4}, {0, six, 4, 4}, {1, six, 4, 4}}), 2);
+  CHECK_EQ(detail::share_cores({{0, six, 6}, {1, six, 6}, {0, six, 6}})[2].local_rank, 1);
 
   CHECK_EQ(ranks().local_rank(), ranks().rank());
   CHECK_EQ(ranks().runtime_options({.device = "cuda"}).device.index(), ranks().rank());

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import unittest
@@ -78,6 +79,25 @@ class Mishaps(JobTest):
         (self.folder / "libspool-mpi.so").write_text("not a library")
         job = self.launch(2, "none", before=("-x", f"LD_LIBRARY_PATH={self.folder}"))
         self.assertIn("one of 2 ranks, which needs a Spool that was built with", self.failure(job))
+
+    def test_a_launcher_that_gives_only_the_rank_is_noticed(self):
+        for name in ("PMIX_RANK", "PMI_RANK", "PMI_ID"):
+            with self.subTest(name):
+                (self.folder / "libspool-mpi.so").write_text("not a library")
+                without_mpi = os.environ | {"LD_LIBRARY_PATH": str(self.folder)}
+                result = self.start("none", env=without_mpi | {name: "1"})
+                self.assertIn("rank 1 of a job, which needs a Spool", result.stderr)
+                self.assertEqual(self.start("none", env=without_mpi | {name: "0"}).returncode, 0)
+
+        # This is how Open MPI sees MPICH's `mpiexec -pmi-port`.
+        result = self.start("none", env=os.environ | {"PMI_ID": "1"})
+        self.assertIn("rank 1 of a job, but MPI sees 1", result.stderr)
+        self.assertEqual(self.start("none", env=os.environ | {"PMI_ID": "0"}).returncode, 0)
+
+        hiding_the_count = ("-u", "OMPI_COMM_WORLD_SIZE", BIN / self.program, "none")
+        self.program = shutil.which("env")
+        self.finish(2, *hiding_the_count)
+        self.assertEqual(read_values(self.folder / "checkpoint")["spool.ranks.count"], [2])
 
 
 class Training:
