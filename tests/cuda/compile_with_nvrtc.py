@@ -4,10 +4,12 @@ usage: compile_with_nvrtc.py LIBNVRTC FOLDER [--all]
 
 Each formula has kernels for many dtypes and requests. Unless all are asked for, it takes those that
 bring a new formula or a new form of line. Those that read f32 in packs must do so with 16-byte
-loads, and stay in registers.
+loads, and stay in registers. Starting the compiler costs as much as a small kernel, so several
+kernels are compiled as one program.
 """
 
 import ctypes
+import math
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ARCHITECTURES = ("sm_80", "sm_90")
+BATCH_SIZE = 16
 MOST_SPILLED_BYTES = 16  # ptxas may choose to spill a register or two, to fit another block
 
 
@@ -54,7 +57,28 @@ def strings(items):
     return (ctypes.c_char_p * len(items))(*(item.encode() for item in items))
 
 
-def fault(library, program, architecture):
+def batches(programs):
+    """Each has programs with the same options and headers."""
+    alike = {}
+    for program in programs:
+        alike.setdefault((*program.options, *program.headers.items()), []).append(program)
+    for group in alike.values():
+        count = math.ceil(len(group) / BATCH_SIZE)
+        yield from (group[n::count] for n in range(count))
+
+
+def joined(batch):
+    """One program, in which the n-th kernel has a namespace of its own and is called kernel_n."""
+    include = r"(?m)^#include .*\n"
+    lines = list(dict.fromkeys(line for p in batch for line in re.findall(include, p.source)))
+    for n, program in enumerate(batch):
+        body = re.sub(include, "", program.source).replace(program.name, f"kernel_{n}")
+        lines.append(f"namespace part_{n} {{\n{body}}}\n")
+    return batch[0]._replace(source="".join(lines))
+
+
+def compile_for(library, program, architecture):
+    """Returns the log, and the PTX unless it failed."""
     nvrtc = ctypes.CDLL(library)
     handle = ctypes.c_void_p()
 
@@ -74,28 +98,37 @@ def fault(library, program, architecture):
     status = nvrtc.nvrtcCompileProgram(handle, len(options), strings(options))
     log, ptx = fetch("ProgramLog"), fetch("PTX")
     nvrtc.nvrtcDestroyProgram(ctypes.byref(handle))
+    return log, ptx if status == 0 else None
 
-    heading = f"{program.name} for {architecture}"
-    if status != 0:
-        return f"{heading} does not compile:\n{log}\n{program.source}"
-    if not program.reads_packed_floats():
-        return None
-    if int(re.search(r"(\d+) bytes spill stores", log)[1]) > MOST_SPILLED_BYTES:
-        return f"{heading} spills registers:\n{log}\n{program.source}"
-    if not re.search(r"ld\.global\.v4\.[fub]32", ptx):
-        return f"{heading} has no 16-byte load:\n{program.source}"
-    return None
+
+def faults_in(library, batch, architecture):
+    log, ptx = compile_for(library, joined(batch), architecture)
+    if ptx is None and len(batch) > 1:
+        alone = [text for program in batch for text in faults_in(library, [program], architecture)]
+        return alone or [f"a batch for {architecture} does not compile:\n{log}"]
+
+    faults = []
+    for n, program in enumerate(batch):
+        heading = f"{program.name} for {architecture}"
+        if ptx is None:
+            faults.append(f"{heading} does not compile:\n{log}\n{program.source}")
+        elif program.reads_packed_floats():
+            spilled = re.search(rf"properties for kernel_{n}\n.* (\d+) bytes spill stores", log)[1]
+            code = ptx.split(f".entry kernel_{n}(")[1].split(".entry ")[0]
+            if int(spilled) > MOST_SPILLED_BYTES:
+                faults.append(f"{heading} spills {spilled} bytes of registers:\n{program.source}")
+            if not re.search(r"ld\.global\.v4\.[fub]32", code):
+                faults.append(f"{heading} has no 16-byte load:\n{program.source}")
+    return faults
 
 
 def main():
     library, folder, *flags = sys.argv[1:]
     programs = [read(path) for path in Path(folder).iterdir()]
     chosen = programs if flags == ["--all"] else list(covering(programs))
-    jobs = [
-        (library, program, architecture) for program in chosen for architecture in ARCHITECTURES
-    ]
+    jobs = [(library, batch, target) for batch in batches(chosen) for target in ARCHITECTURES]
     with ProcessPoolExecutor() as pool:
-        faults = [text for text in pool.map(fault, *zip(*jobs, strict=True)) if text]
+        faults = sum(pool.map(faults_in, *zip(*jobs, strict=True)), [])
     print(*faults[:5], sep="\n")
     print(
         f"{len(chosen)} of {len(programs)} kernels, from {len({p.name for p in chosen})} formulas,",
