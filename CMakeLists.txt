@@ -1,15 +1,18 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.22)
 project(spool VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SPOOL_BUILD_APPS "Build the programs in apps/" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests, which need the programs" ${SPOOL_BUILD_APPS})
 option(SPOOL_BUILD_CUDA "Build the CUDA backend, if the CUDA Toolkit is found" ON)
 option(SPOOL_BUILD_MPI "Build what a job of several processes needs, if MPI is found" ON)
-option(SPOOL_USE_FFTW "Use FFTW, which is under the GPL, and not Spool's own FFT" OFF)
 string(COMPARE EQUAL ${CMAKE_SYSTEM_PROCESSOR} x86_64 is_x86)
 option(SPOOL_USE_XBYAK "Let replay compile formulas to x86-64 machine code" ${is_x86})
 option(SPOOL_WERROR "Treat compiler warnings as errors" OFF)
 set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(SPOOL_SKIPPED_CPU_TARGETS "" CACHE STRING "Highway targets to compile no kernels for, such as HWY_SSE4|HWY_AVX3")
+if(SPOOL_USE_FFTW)
+  message(NOTICE "SPOOL_USE_FFTW has no effect: Spool always uses its own FFT, which is faster.")
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -20,6 +23,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
+include(cmake/dependencies.cmake)  # before the flags, which are not for fetched code
 include(cmake/flags.cmake)
 include(cmake/together.cmake)
 include(cmake/library.cmake)

@@ -1,5 +1,3 @@
-find_package(CLI11 2.1 REQUIRED)
-
 # The time goes into the library, so more would only slow the build.
 add_compile_options($<$<CONFIG:Release>:-O2>)
 
@@ -9,6 +7,8 @@ target_include_directories(spool_app_support PUBLIC .)
 target_link_libraries(spool_app_support PUBLIC spool::spool CLI11::CLI11 PRIVATE nlohmann_json::nlohmann_json)
 
 compile_together(spool_app_support support support)
+# CLI11 takes long to optimize, and only reads the command line.
+set_source_files_properties(support/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
 function(add_program name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)

@@ -1,12 +1,34 @@
 # The CUDA backend, as libspool-cuda.so. Programs load it on first use, and so start without CUDA.
 
-if(SPOOL_BUILD_CUDA)
-  find_package(CUDAToolkit 13 QUIET)
-endif()
-if(NOT SPOOL_BUILD_CUDA OR NOT CUDAToolkit_FOUND)
-  message(NOTICE "Skipping the CUDA backend and its tests: they need SPOOL_BUILD_CUDA and CUDA Toolkit 13.")
+if(NOT SPOOL_BUILD_CUDA)
   return()
 endif()
+
+# A toolkit that is incomplete, or refuses this compiler, must not stop the rest of the build. Even
+# looking for one can be a fatal error, so a separate CMake tries it first.
+set(trial ${PROJECT_BINARY_DIR}/cuda-trial)
+set(settings "set(include_root [[${include_root}]] CACHE PATH \"\" FORCE)\n")
+foreach(name CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS CMAKE_MAKE_PROGRAM CMAKE_PREFIX_PATH CMAKE_SYSROOT
+    CMAKE_TOOLCHAIN_FILE CUDAToolkit_ROOT CUDAToolkit_NVCC_EXECUTABLE)
+  if(${name})
+    string(APPEND settings "set(${name} [[${${name}}]] CACHE STRING \"\" FORCE)\n")
+  endif()
+endforeach()
+file(WRITE ${trial}/settings.cmake "${settings}")
+execute_process(RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log
+  COMMAND ${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/cuda-trial -B ${trial} -G ${CMAKE_GENERATOR} -C ${trial}/settings.cmake)
+set(reason "no complete CUDA Toolkit 13 was found")
+if(NOT failed)
+  execute_process(RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log COMMAND ${CMAKE_COMMAND} --build ${trial})
+  set(reason "the CUDA Toolkit cannot build a small program here")
+endif()
+if(failed)
+  file(REMOVE_RECURSE ${trial})
+  file(WRITE ${trial}.log "${log}")
+  message(NOTICE "Skipping the CUDA backend and its tests: ${reason} (see ${trial}.log).")
+  return()
+endif()
+find_package(CUDAToolkit 13 QUIET REQUIRED)
 
 set(cuda_folder ${PROJECT_SOURCE_DIR}/backends/cuda)
 file(GLOB device_sources CONFIGURE_DEPENDS ${cuda_folder}/device/*)

@@ -1,5 +1,10 @@
 # Flags for Spool's own code. None of them reaches a project that uses Spool.
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(WARNING "This is GCC ${CMAKE_CXX_COMPILER_VERSION}, and Spool is tested with 12 and later. "
+    "If it fails, install g++-12, and configure a new build folder with CXX=g++-12.")
+endif()
+
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Woverloaded-virtual)
 # GCC 12 reports overlaps inside std::string that cannot happen.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)

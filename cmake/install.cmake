@@ -5,9 +5,9 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
 
 install(TARGETS spool spool_library EXPORT spool-targets)
 install(EXPORT spool-targets NAMESPACE spool:: DESTINATION ${package_folder})
-install(DIRECTORY core layers DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
-  FILES_MATCHING PATTERN *.h PATTERN spool.h EXCLUDE)
-install(FILES layers/spool.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
+install(CODE "set(spool_source [[${PROJECT_SOURCE_DIR}]])
+  set(spool_headers [[${CMAKE_INSTALL_INCLUDEDIR}/spool]])")
+install(SCRIPT cmake/install-headers.cmake)
 set_target_properties(spool_library PROPERTIES INSTALL_RPATH $ORIGIN)
 
 # What `find_package(spool COMPONENTS ...)` can ask for.

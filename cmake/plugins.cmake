@@ -4,7 +4,7 @@ add_library(spool_plugin_settings INTERFACE)
 target_compile_features(spool_plugin_settings INTERFACE cxx_std_20)
 target_include_directories(spool_plugin_settings INTERFACE ${include_root})
 target_compile_options(spool_plugin_settings INTERFACE -fPIC -fno-semantic-interposition)
-target_link_libraries(spool_plugin_settings INTERFACE fmt::fmt)
+target_link_libraries(spool_plugin_settings INTERFACE ${fmt_target})
 
 # The entry points: of a backend, and of a way for ranks to reach each other.
 string(MAKE_C_IDENTIFIER ${PROJECT_VERSION} version_name)

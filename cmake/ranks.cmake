@@ -1,10 +1,11 @@
 # What a job of several processes loads: libspool-mpi.so, and for CUDA libspool-cuda-ranks.so.
 
-if(SPOOL_BUILD_MPI)
-  find_package(MPI 3 QUIET COMPONENTS C)
+if(NOT SPOOL_BUILD_MPI)
+  return()
 endif()
-if(NOT SPOOL_BUILD_MPI OR NOT MPI_C_FOUND)
-  message(NOTICE "Skipping MPI and its tests: they need SPOOL_BUILD_MPI and an MPI 3, such as libopenmpi-dev.")
+find_package(MPI 3 QUIET COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  message(NOTICE "Skipping jobs of several processes and their tests: they need an MPI 3, such as libopenmpi-dev.")
   return()
 endif()
 

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <fmt/core.h>
+// Programs get fmt::format from Spool's headers. Since fmt 11, only this heavier one declares it.
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>
+#endif
 
 #include <stdexcept>
 
@@ -31,7 +35,11 @@ struct ToStringFormatter {
 template <class... Arguments>
 [[noreturn]] void fail(fmt::format_string<const Arguments&...> format,
                        const Arguments&... arguments) {
+#if FMT_VERSION >= 100000
+  detail::throw_error(format.get(), fmt::make_format_args(arguments...));
+#else
   detail::throw_error(format, fmt::make_format_args(arguments...));
+#endif
 }
 
 }  // namespace spool

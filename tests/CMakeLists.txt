@@ -1,13 +1,18 @@
-find_package(doctest 2.4 REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp core/*.cpp layers/*.cpp layers/table/*.cpp backends/*.cpp cuda/*.cpp)
-add_executable(spool-tests ${sources})
-target_include_directories(spool-tests PRIVATE .)
-target_link_libraries(spool-tests PRIVATE spool::spool doctest::doctest hwy::hwy ZLIB::ZLIB)
-target_compile_definitions(spool-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS ${highway_targets})
+# `main` and the checks, for both programs of tests.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(spool_test_support OBJECT ${sources})
+target_include_directories(spool_test_support PUBLIC .)
+target_link_libraries(spool_test_support PUBLIC spool::spool doctest::doctest hwy::hwy)
+target_compile_definitions(spool_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS ${highway_targets})
 # Optimizing the tests takes far longer than it saves.
-target_compile_options(spool-tests PRIVATE -O0)
+target_compile_options(spool_test_support PUBLIC -O0)
+compile_together(spool_test_support support ${CMAKE_CURRENT_SOURCE_DIR})
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp layers/*.cpp layers/table/*.cpp backends/*.cpp cuda/*.cpp)
+add_executable(spool-tests ${sources})
+target_link_libraries(spool-tests PRIVATE spool_test_support ZLIB::ZLIB)
 
 foreach(folder core layers backends)
   compile_together(spool-tests ${folder} ${folder})
@@ -26,10 +31,14 @@ add_executable(debugged debugging/debugged.cpp)
 target_link_libraries(debugged PRIVATE spool::spool)
 target_compile_options(debugged PRIVATE -g1 -O2)
 
-
 set(python ${Python3_EXECUTABLE} -B)
-add_test(NAME golden WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/golden
-  COMMAND ${python} check.py $<TARGET_FILE:spool_program> data)
+set(spool_command $<TARGET_FILE:spool_program>)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(spool_command ${CMAKE_CURRENT_BINARY_DIR}/emulated-spool)
+  file(GENERATE OUTPUT ${spool_command} FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    CONTENT "#!/bin/sh\nexec $<JOIN:${CMAKE_CROSSCOMPILING_EMULATOR}, > '$<TARGET_FILE:spool_program>' \"$@\"\n")
+endif()
+add_test(NAME golden WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/golden COMMAND ${python} check.py ${spool_command} data)
 file(GLOB scripts CONFIGURE_DEPENDS apps/test_*.py)
 foreach(script ${scripts})
   cmake_path(GET script STEM name)
@@ -37,6 +46,9 @@ foreach(script ${scripts})
   add_test(NAME ${name} COMMAND ${python} ${script})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT SPOOL_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+if(NOT has_libbacktrace)
+  set_property(TEST apps/debugging APPEND PROPERTY ENVIRONMENT SPOOL_LACKS_LIBBACKTRACE=1)
+endif()
 
 # The C++ on each of these pages, block after block, is one program.
 foreach(page README.md docs/tutorial.md docs/guide.md docs/replay.md docs/debugging.md docs/writing-a-layer.md
@@ -67,6 +79,14 @@ else()
 endif()
 
 include(ranks/tests.cmake)
+include(release/tests.cmake)
+
+# For builds that are slow to make: all but the examples, the benchmark, the planted faults and the
+# frozen release.
+get_property(targets DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+list(FILTER targets EXCLUDE REGEX "^(release-|planted_|spool-parity|spool-mishaps)")
+add_custom_target(quick_tests)
+add_dependencies(quick_tests ${targets} spool_program spool-ntm_program spool-sketch_program)
 
 # Tests run side by side, so each has one thread unless it asks for more.
 get_property(all_tests DIRECTORY PROPERTY TESTS)

@@ -35,10 +35,11 @@ void plain_copy(const Tensor& source, const Tensor& target) {
                 static_cast<const char*>(source.address()) + start,
                 bytes * (part + 1) / threads - start);
   };
-  std::vector<std::jthread> others;
+  std::vector<std::thread> others;
   others.reserve(threads);
   for (int part = 1; part < threads; ++part) others.emplace_back(copy_part, part);
   copy_part(0);
+  for (std::thread& other : others) other.join();
 }
 
 void measure(const Case& test, Tensor x, Tensor other, double seconds) {

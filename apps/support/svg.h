@@ -2,7 +2,7 @@
 
 // What the pictures have in common. Labels are the programs' own words, and go in as they are.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 

@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spool/core/files/safetensors.h>
 
 #include <algorithm>

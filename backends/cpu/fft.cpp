@@ -2,29 +2,16 @@
 #include <tuple>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/fft_plan.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/core/backend/staging.h"
 
-#ifdef SPOOL_USE_FFTW
-#include "spool/backends/cpu/fftw_plan.h"
-#else
-#include "spool/backends/cpu/fft_plan.h"
-#endif
-
 namespace spool::detail::cpu {
-
-#ifdef SPOOL_USE_FFTW
-template <class T>
-using RowPlan = FftwPlan<T>;
-#else
-template <class T>
-using RowPlan = FftPlan<T>;
-#endif
 
 class FftCache {
  public:
   template <class T>
-  const RowPlan<T>& find(std::int64_t size) {
+  const FftPlan<T>& find(std::int64_t size) {
     constexpr std::size_t most_kept = 16;
     auto& plans = std::get<Plans<T>>(plans_);
     if (plans.size() == most_kept && !plans.contains(size)) plans.clear();
@@ -33,7 +20,7 @@ class FftCache {
 
  private:
   template <class T>
-  using Plans = std::map<std::int64_t, RowPlan<T>>;
+  using Plans = std::map<std::int64_t, FftPlan<T>>;
   std::tuple<Plans<float>, Plans<double>> plans_;
 };
 
@@ -50,7 +37,7 @@ void for_each_row(Backend& backend, std::shared_ptr<FftCache>& cache, const Tens
   const int parts = static_cast<int>(
       std::min<std::int64_t>(parts_for(backend.threads(), 32 * signal.count()), rows));
   with_real_type(signal.dtype(), [&]<class T>(T) {
-    const RowPlan<T>& plan = cache->find<T>(size);
+    const FftPlan<T>& plan = cache->find<T>(size);
     const Tensor scratch = backend.empty({parts, plan.scratch_size()}, signal.dtype());
     for_each_part(backend.threads(), parts, [&](int part) {
       const Range share = share_of(rows, part, parts);

@@ -1,6 +1,6 @@
 #include "spool/backends/cuda/kernels.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <mutex>
 #include <unordered_map>

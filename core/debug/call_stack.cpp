@@ -1,13 +1,24 @@
 #include "spool/core/debug/call_stack.h"
 
-#include <backtrace.h>
 #include <execinfo.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <span>
 
+#ifdef SPOOL_HAS_LIBBACKTRACE
+#include <backtrace.h>
+#endif
+
 namespace spool::detail {
+
+CallStack CallStack::here() {
+  CallStack stack;
+  stack.count_ = backtrace(stack.addresses_.data(), static_cast<int>(stack.addresses_.size()));
+  return stack;
+}
+
+#ifdef SPOOL_HAS_LIBBACKTRACE
 namespace {
 
 void ignore_error(void* /*data*/, const char* /*message*/, int /*number*/) {}
@@ -54,12 +65,6 @@ void take_symbol(void* data, std::uintptr_t /*address*/, const char* name, std::
 
 }  // namespace
 
-CallStack CallStack::here() {
-  CallStack stack;
-  stack.count_ = backtrace(stack.addresses_.data(), static_cast<int>(stack.addresses_.size()));
-  return stack;
-}
-
 std::string CallStack::users_line() const {
   static backtrace_state* const program = backtrace_create_state(nullptr, 1, ignore_error, nullptr);
   bool is_inside = false;  // a sanitizer's own frames come before Spool's
@@ -73,5 +78,10 @@ std::string CallStack::users_line() const {
   }
   return "from code that needs -g to show its line";
 }
+#else
+std::string CallStack::users_line() const {
+  return "from a line that only a Spool built with libbacktrace can show";
+}
+#endif
 
 }  // namespace spool::detail

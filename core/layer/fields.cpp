@@ -1,6 +1,7 @@
 #include "spool/core/layer/fields.h"
 
-#include <fmt/format.h>
+#include <fast_float/fast_float.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -23,8 +24,18 @@ Text key_of(Text setting) { return setting.substr(0, setting.find('=')); }
 template <class Number>
 bool parse_number(Text text, Number& number) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && stop == text.data() + text.size();
+  const char* end = text.data() + text.size();
+  if constexpr (std::is_integral_v<Number>) {
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    return error == std::errc() && stop == end;
+  } else {
+    const auto [stop, error] = fast_float::from_chars(text.data(), end, number);
+    // Older versions of fast_float report no error for a number that it rounds to infinity or 0.
+    const Text digits = text.substr(0, text.find_first_of("eE"));
+    const bool is_out_of_range =
+        (std::isinf(number) || number == 0) && digits.find_first_of("123456789") != Text::npos;
+    return error == std::errc() && stop == end && !is_out_of_range;
+  }
 }
 
 /// `2,3`, or as Python prints it: `(2, 3)`, `[2, 3]`, `(2,)`.

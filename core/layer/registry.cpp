@@ -1,6 +1,6 @@
 #include "spool/core/layer/registry.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <mutex>

@@ -14,11 +14,17 @@ namespace spool {
 class Prefetcher::Worker {
  public:
   Worker(std::int64_t steps, std::function<Batch(std::int64_t)> make, int ahead, std::uint64_t seed)
-      : count(steps),
-        make_(std::move(make)),
-        ahead_(ahead),
-        seed_(seed),
-        thread_([this](const std::stop_token& stop) { work(stop); }) {}
+      : count(steps), make_(std::move(make)), ahead_(ahead), seed_(seed), thread_([this] {
+          work();
+        }) {}
+
+  ~Worker() {
+    std::unique_lock lock(mutex_);
+    is_stopping_ = true;
+    lock.unlock();
+    changed_.notify_all();
+    thread_.join();
+  }
 
   Batch take(std::int64_t step) {
     std::unique_lock lock(mutex_);
@@ -46,13 +52,14 @@ class Prefetcher::Worker {
     return step;
   }
 
-  void work(const std::stop_token& stop) {
+  void work() {
     Runtime runtime({.threads = 1});
     const RuntimeScope scope(runtime);
     const ModeScope mode(Mode::training);
     std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, stop, [&] { return next_to_make() < end_; }) &&
-           !stop.stop_requested()) {
+    while (true) {
+      changed_.wait(lock, [&] { return is_stopping_ || next_to_make() < end_; });
+      if (is_stopping_) return;
       const std::int64_t step = next_to_make();
       lock.unlock();
       runtime.random().seed(seed_,
@@ -69,11 +76,12 @@ class Prefetcher::Worker {
   const int ahead_;
   const std::uint64_t seed_;
   std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
+  bool is_stopping_ = false;
   std::int64_t first_ = 0;  // the steps that are wanted: none until the first request
   std::int64_t end_ = 0;
   std::map<std::int64_t, std::future<Batch>> made_;
-  std::jthread thread_;  // last, so that it ends first
+  std::thread thread_;  // last, since it starts at once and uses the other members
 };
 
 Prefetcher::Prefetcher(std::int64_t count, std::function<Batch(std::int64_t)> make,

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import unittest
 from xml.etree import ElementTree
@@ -21,7 +22,10 @@ class Debugging(ProgramTest):
         for text, start in zip(self.output("faults").splitlines(), starts, strict=True):
             line, message = text.split("|")
             self.assertTrue(message.startswith(start), message)
-            self.assertRegex(message, rf"; called at .*/debugged\.cpp:{line}$")
+            if "SPOOL_LACKS_LIBBACKTRACE" in os.environ:
+                self.assertIn("only a Spool built with libbacktrace", message)
+            else:
+                self.assertRegex(message, rf"; called at .*/debugged\.cpp:{line}$")
 
     def test_graphviz_draws_the_tape(self):
         graph = self.output("graph").encode()

@@ -108,7 +108,7 @@ TEST_CASE("writers of one path take turns") {
     for (int n = 0; n < 20; ++n)
       save(folder.file, {{"a", full({1000 * std::int64_t{value}}, value)}});
   };
-  std::jthread other(write, 2);
+  std::thread other(write, 2);
   write(1);
   other.join();
   const Tensor last = TensorFile(folder.file).read("a");

@@ -205,16 +205,16 @@ TEST_CASE("a chain of in-place layers needs one buffer for its gradient") {
 
 TEST_CASE("threads share weights, each on a tape of its own") {
   const Parameter w(ones({100}));
-  std::vector<std::jthread> threads(4);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
+  std::vector<std::thread> threads(4);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
       for (int n = 0; n < 50; ++n) {
         Tape tape;
         tape.backward(sum(w * w));
       }
     });
   }
-  threads.clear();
+  for (std::thread& thread : threads) thread.join();
   CHECK_VALUES(w.grad(), Numbers(100, 400));
 }
 

@@ -47,9 +47,10 @@ TEST_CASE("tensors outlive their thread, and threads share weights") {
   const Tensor weight = full({64}, 2);
   std::array<Tensor, 3> results;
   {
-    std::vector<std::jthread> threads;
+    std::vector<std::thread> threads;
     threads.reserve(results.size());
     for (int n = 0; n < 3; ++n) threads.emplace_back([&, n] { results[n] = sum(weight * n); });
+    for (std::thread& thread : threads) thread.join();
   }
   CHECK_VALUES(stack({results[0], results[1], results[2]}), {0, 128, 256});
 }

@@ -37,7 +37,15 @@ set_tests_properties(cuda/table PROPERTIES COST 100)
 
 add_test(NAME cuda/nvrtc COMMAND ${python} ${CMAKE_CURRENT_LIST_DIR}/compile_with_nvrtc.py
   ${CUDA_nvrtc_LIBRARY} ${kernel_folder}/programs)
-set_tests_properties(cuda/nvrtc PROPERTIES FIXTURES_REQUIRED cuda_programs)
+set_tests_properties(cuda/nvrtc PROPERTIES FIXTURES_REQUIRED cuda_programs COST 50)
+
+# A program that has no Spool opens a module that has, as Python opens an extension.
+add_library(spool-extension MODULE cuda/extension/extension.cpp)
+target_link_libraries(spool-extension PRIVATE spool::spool)
+target_compile_options(spool-extension PRIVATE -O0)
+add_executable(spool-extension-host cuda/extension/host.cpp)
+target_link_libraries(spool-extension-host PRIVATE ${CMAKE_DL_LIBS})
+add_simulated_test(extension ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} spool-extension-host $<TARGET_FILE:spool-extension>)
 
 # plant(NAME FILE RIGHT WRONG TEST_CASE SYMPTOM) builds a backend in whose FILE the text RIGHT has
 # become WRONG, and checks that a test case then fails with this symptom.
@@ -60,6 +68,7 @@ function(plant name file right wrong test_case symptom)
       PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endif()
   target_link_libraries(planted_${name} PRIVATE spool_cuda_settings)
+  target_compile_options(planted_${name} PRIVATE -O0)
   add_dependencies(planted_${name} spool-cuda)
   set_target_properties(planted_${name} PROPERTIES
     OUTPUT_NAME spool-cuda LIBRARY_OUTPUT_DIRECTORY ${folder} EXPORT_COMPILE_COMMANDS OFF)

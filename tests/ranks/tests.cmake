@@ -1,11 +1,8 @@
 # Data parallelism: in one process, and in real ones under Open MPI's mpirun.
 
 file(GLOB sources CONFIGURE_DEPENDS ranks/*_test.cpp)
-add_executable(spool-rank-tests main.cpp checks.cpp ${sources})
-target_include_directories(spool-rank-tests PRIVATE .)
-target_link_libraries(spool-rank-tests PRIVATE spool::spool doctest::doctest hwy::hwy)
-target_compile_definitions(spool-rank-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS ${highway_targets})
-target_compile_options(spool-rank-tests PRIVATE -O0)
+add_executable(spool-rank-tests ${sources})
+target_link_libraries(spool-rank-tests PRIVATE spool_test_support)
 add_test(NAME ranks/1 COMMAND spool-rank-tests)
 
 if(NOT TARGET spool-mpi OR NOT MPIEXEC_EXECUTABLE)

@@ -6,7 +6,7 @@ add_compile_options(-fno-sanitize=all -U_FORTIFY_SOURCE)
 
 # How a kernel is compiled for the host. It traps on what a GPU would not forgive, or not show.
 find_program(SPOOL_GXX g++ REQUIRED)
-set(kernel_compiler ${SPOOL_GXX} -x c++ -std=c++17 -w -pipe -shared -fPIC -nostdlib -s
+set(kernel_compiler ${SPOOL_GXX} -x c++ -std=c++17 -w -pipe -shared -fPIC -nostdlib -s -fno-use-linker-plugin
   -fvisibility=hidden -fno-exceptions -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off
   -fsanitize=alignment,bounds,signed-integer-overflow -fsanitize-undefined-trap-on-error
   -include ${CMAKE_CURRENT_SOURCE_DIR}/shim.h)

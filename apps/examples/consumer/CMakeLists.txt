@@ -1,5 +1,5 @@
 # A project of its own that uses Spool. Copy this folder to start yours.
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
 set(SPOOL_GIT_URL "" CACHE STRING "A repository to fetch Spool from, instead of finding it installed")

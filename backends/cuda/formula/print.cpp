@@ -4,7 +4,7 @@
 
 #include "spool/backends/cuda/formula/print.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <cmath>
