@@ -1,13 +1,42 @@
 #pragma once
 
+#include <concepts>
+
 #include "spool/core/tensor/axes.h"
 #include "spool/core/tensor/tensor.h"
 
 namespace spool {
 
+namespace detail {
+
+/// A bool that warns when it is given an integer. `sum(x, {0, 1})` looks like two axes, but sets
+/// `axis` to 0 and `keepdims` to 1.
+class Keepdims {
+ public:
+  Keepdims() = default;
+  template <std::convertible_to<bool> T>
+  constexpr Keepdims(const T& value) : value_(value) {}
+  template <std::integral T>
+    requires(!std::same_as<T, bool> && std::convertible_to<T, bool>)
+  [[deprecated("this number sets keepdims, a bool; for several axes, write {.axis = {0, 1}}")]]
+  constexpr Keepdims(const T& number)
+      : value_(number != 0) {
+    if (number != T{value_})
+      fail("keepdims cannot be {0}; for several axes, write {{.axis = {{..., {0}}}}}", number);
+  }
+
+  constexpr operator bool&() { return value_; }
+  constexpr operator const bool&() const { return value_; }
+
+ private:
+  bool value_ = false;
+};
+
+}  // namespace detail
+
 struct ReduceOptions {
-  Axes axis{};            ///< one, several as `{0, 2}`, or by default all
-  bool keepdims = false;  ///< leaves them in the shape, with size 1
+  Axes axis{};                        ///< one, several as `{0, 2}`, or by default all
+  detail::Keepdims keepdims = false;  ///< leaves them in the shape, with size 1
 };
 
 Tensor sum(const Tensor& x, const ReduceOptions& options = {});
@@ -21,7 +50,7 @@ Tensor norm(const Tensor& x, const ReduceOptions& options = {});
 
 struct VarOptions {
   Axes axis{};
-  bool keepdims = false;
+  detail::Keepdims keepdims = false;
   std::int64_t correction = 1;  ///< it divides by the number of elements less this
 };
 Tensor var(const Tensor& x, const VarOptions& options = {});
@@ -33,3 +62,6 @@ Tensor cumsum(const Tensor& x, int axis);
 Tensor prod_sum(const Tensor& lhs, const Tensor& rhs, int dot_dim);
 
 }  // namespace spool
+
+template <>
+struct fmt::formatter<spool::detail::Keepdims> : fmt::formatter<bool> {};

@@ -80,6 +80,7 @@ endif()
 
 include(ranks/tests.cmake)
 include(release/tests.cmake)
+include(warnings/tests.cmake)
 
 # For builds that are slow to make: all but the examples, the benchmark, the planted faults and the
 # frozen release.

@@ -47,6 +47,17 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for "none".
   Tensor() noexcept {}  // NOLINT(modernize-use-equals-default): so that `{}` zeroes nothing twice
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+
+  /// Makes this handle refer to another tensor. It changes no element: `assign` does that.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  [[deprecated("this only rebinds a temporary handle; to write its elements, call .assign(y)")]]
+  Tensor& operator=(const Tensor& other) && {
+    return *this = other;
+  }
 
   bool defined() const { return fields_.defined; }
   /// False for a tensor that has only a shape and a dtype.

@@ -84,3 +84,14 @@ TEST_CASE("modules have PyTorch's names, shapes and bounds") {
            Shape{2, 2});
   CHECK_REFUSED("groups do not divide", Conv2d(3, 4, 3, {.groups = 2}));
 }
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+TEST_CASE("two bare integers after a reduction's tensor are an axis and keepdims") {
+  const Tensor x = ones({2, 3, 4});
+  CHECK_EQ(sum(x, {0, 1}).shape(), Shape{1, 3, 4});
+  CHECK_EQ(max(x, {1, 0}).shape(), Shape{2, 4});
+  CHECK_EQ(var(x, {2, 1, 0}).shape(), Shape{2, 3, 1});
+  CHECK_REFUSED("write {.axis = {..., 2}}", sum(x, {0, 2}));
+}
+#pragma GCC diagnostic pop
