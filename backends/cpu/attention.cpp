@@ -2,8 +2,10 @@
 // queries skip the keys that none of them sees.
 
 #include <limits>
+#include <vector>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/matrix.h"
 #include "spool/backends/cpu/parallel.h"
@@ -23,8 +25,9 @@ constexpr float endless = std::numeric_limits<float>::infinity();
 /// Rows of weights are padded to this, so that loops over them need only whole vectors.
 constexpr std::int64_t line = 16;
 
-/// Replaces `count` products, of which those to skip are minus infinity, by their weights.
-void softmax_row(float* row, std::int64_t count) {
+/// Replaces `count` products, of which those to skip are minus infinity, by their weights. It
+/// returns false if they had no finite maximum.
+bool softmax_row(float* row, std::int64_t count) {
   const Full<float> d;
   auto highest = hn::Set(d, -endless);
   for (std::int64_t j = 0; j < count; j += lanes_of(d))
@@ -41,6 +44,7 @@ void softmax_row(float* row, std::int64_t count) {
   const auto factor = hn::IfThenZeroElse(hn::Eq(total, hn::Zero(d)), hn::Div(hn::Set(d, 1), total));
   for (std::int64_t j = 0; j < count; j += lanes_of(d))
     hn::Store(hn::Mul(hn::Load(d, row + j), factor), d, row + j);
+  return hn::AllTrue(d, hn::And(hn::IsFinite(highest), hn::IsFinite(total)));
 }
 
 /// Sets the elements from `seen` up to `count` to `fill`, and scales the others.
@@ -121,7 +125,11 @@ class Head {
           row[j] = *mask.at(i, j) != 0 ? row[j] : -endless;
       }
     }
-    for (std::int64_t i = 0; i < weights.rows; ++i) softmax_row(weights.at(i, 0), count);
+    for (std::int64_t i = 0; i < weights.rows; ++i) {
+      if (softmax_row(weights.at(i, 0), count)) continue;
+      score_in_doubles(queries.begin + i, weights.at(i, 0), count);
+      softmax_row(weights.at(i, 0), count);
+    }
     return weights;
   }
 
@@ -130,6 +138,27 @@ class Head {
   Matrix<const float> value;
 
  private:
+  /// For a query whose products may have overflowed in f32: fills `row` with its scores less the
+  /// highest, which have the same softmax.
+  void score_in_doubles(std::int64_t i, float* row, std::int64_t count) const {
+    const bool has_mask = attention_.mask.defined();
+    const auto mask = has_mask ? matrix_of<const std::uint8_t>(attention_.mask, item_)
+                               : Matrix<const std::uint8_t>{};
+    std::vector<double> scores(count, -endless);
+    double highest = -endless;
+    for (std::int64_t j = 0; j < keys_of({0, i + 1}).end; ++j) {
+      if (has_mask && *mask.at(i, j) == 0) continue;
+      double product = 0;
+      for (std::int64_t k = 0; k < key.columns; ++k)
+        product += static_cast<double>(*query.at(i, k)) * *key.at(j, k);
+      scores[j] = product * attention_.scale;
+      highest = std::max(highest, scores[j]);
+    }
+    const double offset = highest == -endless ? 0 : highest;
+    for (std::int64_t j = 0; j < count; ++j)
+      row[j] = scores[j] == offset ? 0 : static_cast<float>(scores[j] - offset);
+  }
+
   /// An odd number of cache lines, so that rows spread over all sets of the cache.
   static std::int64_t padded(std::int64_t count) {
     return count <= 2 * line ? round_up(count, line) : (divide_up(count, line) | 1) * line;
@@ -218,6 +247,7 @@ Tensor as_single(Backend& backend, const Tensor& x) {
 
 void CpuBackend::attend(const AttentionCall& attention, const Tensor& y) {
   if (y.dtype() == DType::f64) return Backend::attend(attention, y);
+  const DenormalScope denormals(Denormals::flush);
   const Tensor query = as_single(*this, attention.query);
   const Tensor key = as_single(*this, attention.key);
   const Tensor value = as_single(*this, attention.value);
@@ -245,6 +275,7 @@ void CpuBackend::attend(const AttentionCall& attention, const Tensor& y) {
 void CpuBackend::attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                              Destination dkey, Destination dvalue) {
   if (dy.dtype() == DType::f64) return Backend::attend_grad(attention, dy, dquery, dkey, dvalue);
+  const DenormalScope denormals(Denormals::flush);
   const Tensor query = as_single(*this, attention.query);
   const Tensor key = as_single(*this, attention.key);
   const Tensor value = as_single(*this, attention.value);

@@ -3,6 +3,7 @@
 // is a group of its own, vectors run along the channels instead.
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/sliding.h"
@@ -359,6 +360,7 @@ void depthwise_input_grad(Backend& backend, const Sliding& back, const Tensor& w
 void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
                           const ConvolutionOptions& convolution, const Tensor& y) {
   if (!has_own_kernel(x, weight, y)) return Backend::convolve(x, weight, bias, convolution, y);
+  const DenormalScope denormals(Denormals::flush);
   const Tensor image = staged_image(*this, x);
   const Tensor staged_bias = bias.defined() ? packed(*this, bias, DType::f32) : bias;
   const float* offsets = bias.defined() ? data_of<const float>(staged_bias) : nullptr;
@@ -386,6 +388,7 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
                                      const ConvolutionOptions& convolution, Destination dx) {
   if (!has_own_kernel(dy, weight, dx.tensor()))
     return Backend::convolve_input_grad(dy, weight, convolution, dx);
+  const DenormalScope denormals(Denormals::flush);
   const Tensor gradient = staged_image(*this, dy);
   const Strides strides = channels_last(dx.tensor().shape());
   const Sliding sizes(convolution, dx.tensor(), gradient);
@@ -412,6 +415,7 @@ void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
                                       const ConvolutionOptions& convolution, Destination dweight) {
   if (!has_own_kernel(dy, x, dweight.tensor()))
     return Backend::convolve_weight_grad(dy, x, convolution, dweight);
+  const DenormalScope denormals(Denormals::flush);
   const Tensor image = staged_image(*this, x);
   const Tensor gradient = staged_image(*this, dy);
   const Sliding s(convolution, image, gradient);

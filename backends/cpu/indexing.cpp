@@ -4,8 +4,10 @@
 #include <cstring>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/indexed_rows.h"
 #include "spool/core/backend/staging.h"
+#include "spool/core/tensor/view.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -29,6 +31,22 @@ std::int64_t inner_count(const Shape& shape, int axis) {
   return count;
 }
 
+/// Whether to move the indexed slices one by one, and not first bring all of `table` into the
+/// layout that the kernels want. Each costs about as much as copying 256 elements.
+bool goes_by_slices(const Tensor& table, const Tensor& picked, const Tensor& index) {
+  return !table.is_contiguous() && 256 * index.count() + picked.count() < table.count();
+}
+
+/// Calls `move(slice of table, slice of picked)` for each index.
+template <class Move>
+void for_each_slice(const Tensor& table, const Tensor& picked, int axis, const Tensor& index,
+                    const Move& move) {
+  for (std::int64_t i = 0; i < index.count(); ++i) {
+    move(view::select(table, axis, data_of<const std::int64_t>(index)[i]),
+         view::select(picked, axis, i));
+  }
+}
+
 void move_scaled(Backend& backend, const Tensor& x, const Indexing& indexing, Destination y,
                  Direction direction) {
   const int axis = resolve_axis(indexing.axis, x.shape());
@@ -39,6 +57,13 @@ void move_scaled(Backend& backend, const Tensor& x, const Indexing& indexing, De
     fail("only floating values can be scaled or added by index, not {}", x.dtype());
   if (shape.count() == 0) return;
   const DType dtype = compute_dtype(x.dtype());
+  if (!indexing.scale.defined() && y.request() == Request::add && y.tensor().dtype() == dtype &&
+      goes_by_slices(y.tensor(), x, index)) {
+    return for_each_slice(y.tensor(), x, axis, index, [&](const Tensor& sums, const Tensor& terms) {
+      copy(backend, terms, y.with(sums));
+    });
+  }
+  const DenormalScope denormals(Denormals::flush);
   const Tensor source = packed(backend, x, dtype);
   const Tensor scale = indexing.scale.defined() ? packed(backend, indexing.scale, dtype) : Tensor();
 
@@ -69,6 +94,11 @@ void CpuBackend::gather(const Tensor& x, const Indexing& indexing, Destination y
   const Shape& shape = y.tensor().shape();
   const Tensor index = checked_index(*this, indexing.index, x.shape()[axis]);
   if (shape.count() == 0) return;
+  if (goes_by_slices(x, y.tensor(), index)) {
+    return for_each_slice(x, y.tensor(), axis, index, [&](const Tensor& from, const Tensor& to) {
+      copy(*this, from, y.with(to));
+    });
+  }
   const Tensor source = packed(*this, x, x.dtype());
   const std::int64_t bytes = inner_count(shape, axis) * size_of(x.dtype());
   with_overwritten_output(

@@ -1,6 +1,7 @@
 // How products are shared between threads.
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/matrix.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/core/backend/staging.h"
@@ -102,6 +103,7 @@ void CpuBackend::matmul(const Tensor& a, const Tensor& b, Destination c) {
     return with_staged_output(*this, c, contiguous_strides(c.tensor().shape()), dtype,
                               [&](Destination staged) { matmul(a, b, staged); });
   }
+  const DenormalScope denormals(Denormals::flush);
   with_real_type(dtype, [&]<class T>(T) { multiply_batch<T>(*this, a, b, c); });
 }
 

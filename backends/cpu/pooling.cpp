@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/core/backend/staging.h"
 
@@ -143,6 +144,7 @@ void CpuBackend::max_pool(const Tensor& x, const KernelWindow& window, const Ten
 void CpuBackend::max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                                Destination dx) {
   if (!has_own_kernel(dy, choice, window)) return Backend::max_pool_grad(dy, choice, window, dx);
+  const DenormalScope denormals(Denormals::flush);
   const Tensor gradients = staged_input(*this, dy, channels_last(dy.shape()), DType::f32);
   const auto unpool = HWY_DYNAMIC_DISPATCH(unpool_image);
   with_staged_output(

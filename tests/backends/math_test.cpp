@@ -15,7 +15,7 @@ Numbers awkward_numbers() {
   return all;
 }
 
-/// Relative to each result, but for results that underflow, and for `least_scale`.
+/// Relative to each result, but for `least_scale` and for results that underflow, which may be 0.
 void check_each(const Tensor& got, const std::function<double(std::size_t)>& exact, double ulps,
                 double least_scale = 0) {
   const bool is_single = got.dtype() == DType::f32;
@@ -25,7 +25,9 @@ void check_each(const Tensor& got, const std::function<double(std::size_t)>& exa
     const double scale = std::max({std::abs(want), least_scale, is_single ? 0x1p-126 : 0x1p-1022});
     const bool is_near = std::isfinite(want) && std::abs(values[n] - want) <=
                                                     ulps * (is_single ? 0x1p-23 : 0x1p-52) * scale;
-    if (is_near || values[n] == want || (std::isnan(values[n]) && std::isnan(want))) continue;
+    const bool is_flushed = values[n] == 0 && std::abs(want) < (is_single ? 0x1p-126 : 0x1p-1022);
+    if (is_near || is_flushed || values[n] == want || (std::isnan(values[n]) && std::isnan(want)))
+      continue;
     FAIL_CHECK(fmt::format("element {} in {} is {}, not {}", n, got.dtype(), values[n], want));
     return;
   }

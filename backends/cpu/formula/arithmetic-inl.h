@@ -27,7 +27,6 @@ struct RealSteps {
   static HWY_INLINE V div(D, V a, V b) { return hn::Div(a, b); }
   static HWY_INLINE V neg(D, V a) { return hn::Neg(a); }
   static HWY_INLINE V abs(D, V a) { return hn::Abs(a); }
-  static HWY_INLINE V sqrt(D, V a) { return hn::Sqrt(a); }
   static HWY_INLINE V floor(D, V a) { return hn::Floor(a); }
   static HWY_INLINE V same(D, V a) { return a; }
 
@@ -84,7 +83,7 @@ struct RealSteps {
       case ir::Op::div: return map_vectors<T, div, 0, 1>;
       case ir::Op::neg: return map_vectors<T, neg, 0>;
       case ir::Op::abs: return map_vectors<T, abs, 0>;
-      case ir::Op::sqrt: return map_vectors<T, sqrt, 0>;
+      case ir::Op::sqrt: return map_vectors<T, M::sqrt, 0>;
       case ir::Op::floor: return map_vectors<T, floor, 0>;
       case ir::Op::maximum: return map_vectors<T, M::maximum, 0, 1>;
       case ir::Op::minimum: return map_vectors<T, M::minimum, 0, 1>;

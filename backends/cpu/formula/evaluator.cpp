@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/formula/compile.h"
 #include "spool/backends/cpu/formula/sweep.h"
 #include "spool/core/formula/unmet.h"
@@ -66,6 +67,7 @@ void Evaluator::run(const FormulaCall& call, int threads) {
   ++runs_;
   Memo* memo = memos_.find(call);
   if (memo == nullptr || !scratch_[0].holds(memo->frame())) return run_afresh(call, threads);
+  const DenormalScope denormals(memo->denormals());
   if (const Failure& failure = memo->run(); failure.row >= 0) report(call, failure);
 }
 
@@ -103,6 +105,7 @@ void Evaluator::run(const FormulaCall& call, int threads) {
   const std::size_t parts = std::min<std::int64_t>(worth, std::max(tiling.groups, tiling.chunks));
   if (scratch_.size() < parts) scratch_.resize(parts);
   const std::span scratch(scratch_.data(), parts);
+  const DenormalScope denormals(denormals_of(call));
   sweep(recipe, layout, tiling, starts, scratch, threads);
   if (tiling.groups == 1 && tiling.chunks == 1)
     memos_.place_for(call).keep(call, recipe, scratch[0].frame);

@@ -11,8 +11,10 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/formula/erfc_series.h"
 #include "spool/backends/cpu/lanes-inl.h"
 
@@ -28,6 +30,27 @@ struct Math {
 
   static HWY_INLINE V splat(D d, double value) { return hn::Set(d, static_cast<T>(value)); }
   static HWY_INLINE V keep_nan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+
+  // Kernels take a denormal operand for zero. A root, a logarithm and a power can be far from what
+  // zero gives, so these get at its value through its bits.
+
+  /// The least normal number is 2^-lift.
+  static constexpr int lift = is_single ? 126 : 1022;
+  static HWY_INLINE auto is_below_normal(D d, V x) {
+    return hn::Lt(hn::Abs(x), hn::Set(d, std::numeric_limits<T>::min()));
+  }
+  /// x 2^lift where `x` is a denormal or zero, and else `x`.
+  static HWY_INLINE V lifted(D d, V x) {
+    const V one = splat(d, 1);
+    const V fraction = hn::CopySign(hn::Sub(hn::Or(hn::Abs(x), one), one), x);
+    return hn::IfThenElse(is_below_normal(d, x), fraction, x);
+  }
+
+  static HWY_INLINE V sqrt(D d, V x) {
+    const V root_of_lift = splat(d, is_single ? 0x1p-63 : 0x1p-511);
+    return hn::Mul(hn::Sqrt(lifted(d, x)),
+                   hn::IfThenElse(is_below_normal(d, x), root_of_lift, splat(d, 1)));
+  }
 
   /// The standard library's function, lane by lane.
   template <class Function>
@@ -60,7 +83,11 @@ struct Math {
     const V outside = hn::IfThenElse(hn::Eq(x, pole), hn::Neg(hn::Inf(d)), hn::NaN(d));
     return hn::IfThenElse(hn::Gt(x, pole), hn::IfThenElse(hn::IsInf(x), x, inside), outside);
   }
-  static HWY_INLINE V log(D d, V x) { return logarithm(d, x, hn::Zero(d), hn::Log(d, x)); }
+  static HWY_INLINE V log(D d, V x) {
+    const V normal = lifted(d, x);
+    const V added = hn::IfThenElseZero(is_below_normal(d, x), splat(d, lift * std::numbers::ln2));
+    return logarithm(d, normal, hn::Zero(d), hn::Sub(hn::Log(d, normal), added));
+  }
   static HWY_INLINE V log1p(D d, V x) { return logarithm(d, x, splat(d, -1), hn::Log1p(d, x)); }
 
   static HWY_INLINE bool is_small_angle(D d, V x) {
@@ -113,30 +140,38 @@ struct Math {
   static HWY_INLINE V pow(D d, V x, V y) {
     // Highway's emulated targets saturate where the conversion back should overflow.
     if constexpr (is_single && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
-      const V size = hn::Abs(x);
       const auto is_whole = hn::Eq(hn::Floor(y), y);
-      const auto is_plain =
-          hn::And(hn::And(hn::IsFinite(x), hn::IsFinite(y)),
-                  hn::Or(hn::Gt(x, hn::Zero(d)), hn::And(is_whole, hn::Lt(x, hn::Zero(d)))));
+      const auto is_plain = hn::And(hn::And(hn::IsFinite(x), hn::IsFinite(y)),
+                                    hn::Or(hn::Ge(lifted(d, x), hn::Zero(d)), is_whole));
       if (hn::AllTrue(d, is_plain)) {
         const V half = hn::Mul(y, splat(d, 0.5));
-        const V result = positive_pow(d, size, y);
-        return hn::IfThenElse(hn::Eq(hn::Floor(half), half), result, hn::CopySign(result, x));
+        const V result = positive_pow(d, hn::Abs(x), y);
+        const auto is_odd = hn::AndNot(hn::Eq(hn::Floor(half), half), is_whole);
+        return hn::IfThenElse(is_odd, hn::CopySign(result, x), result);
       }
     }
+    const DenormalScope denormals(Denormals::keep);
     return by_lane(d, x, y, [](T a, T b) { return std::pow(a, b); });
   }
 
+  /// For a finite `x` of at least 0.
   static HWY_INLINE V positive_pow(D d, V x, V y) {
     using Wide = hn::CappedTag<double, (hn::MaxLanes(D()) + 1) / 2>;
     const Wide wide;
     const hn::Rebind<float, Wide> part;
     std::array<T, hn::MaxLanes(D())> xs;
     std::array<T, hn::MaxLanes(D())> ys;
-    hn::StoreU(x, d, xs.data());
+    std::array<T, hn::MaxLanes(D())> lifts;
+    // Zero goes in as 1 times so low a power of two that only its power 0 is not 0 or infinite.
+    const auto is_zero = hn::Eq(lifted(d, x), hn::Zero(d));
+    const V denormal_lift = hn::IfThenElseZero(is_below_normal(d, x), splat(d, lift));
+    hn::StoreU(hn::IfThenElse(is_zero, splat(d, 1), lifted(d, x)), d, xs.data());
+    hn::StoreU(hn::IfThenElse(is_zero, splat(d, 1e38), denormal_lift), d, lifts.data());
     hn::StoreU(y, d, ys.data());
     for (std::size_t i = 0; i < hn::Lanes(d); i += hn::Lanes(wide)) {
-      const auto logarithms = hn::Log(wide, hn::PromoteTo(wide, hn::LoadU(part, &xs[i])));
+      const auto logarithms = hn::NegMulAdd(
+          hn::PromoteTo(wide, hn::LoadU(part, &lifts[i])), hn::Set(wide, std::numbers::ln2),
+          hn::Log(wide, hn::PromoteTo(wide, hn::LoadU(part, &xs[i]))));
       const auto powers =
           Math<Wide>::exp(wide, hn::Mul(logarithms, hn::PromoteTo(wide, hn::LoadU(part, &ys[i]))));
       hn::StoreU(hn::DemoteTo(part, powers), part, &xs[i]);

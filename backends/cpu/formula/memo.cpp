@@ -5,6 +5,7 @@ namespace spool::detail::cpu {
 void Memo::keep(const FormulaCall& call, const Recipe& recipe, const Frame& frame) {
   serial_ = 0;
   along_ = call.along;
+  denormals_ = denormals_of(call);
   aliased_ = outputs_alias(call, frame.cursors);
   shape_ = call.shape;
   forms_.clear();

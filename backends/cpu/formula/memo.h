@@ -15,6 +15,7 @@ class Memo {
   void keep(const FormulaCall& call, const Recipe& recipe, const Frame& frame);
 
   const Frame& frame() const { return frame_; }
+  Denormals denormals() const { return denormals_; }
 
   const Failure& run();
 
@@ -39,6 +40,7 @@ class Memo {
   std::int64_t serial_ = 0;
   AxisMask along_ = 0;
   bool aliased_ = false;
+  Denormals denormals_ = Denormals::keep;
   Shape shape_;
   std::vector<Form> forms_;
 

@@ -1,11 +1,20 @@
 #pragma once
 
+#include <algorithm>
+
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/formula/recipe.h"
 
 namespace spool::detail::cpu {
 
 inline DType dtype_of(const Scalar& number) {
   return number.is_integer() ? DType::i64 : DType::f64;
+}
+
+/// Adding to an output is arithmetic too.
+inline Denormals denormals_of(const FormulaCall& call) {
+  const bool adds = std::ranges::count(call.outputs, Request::add, &Destination::request) > 0;
+  return adds ? Denormals::flush : denormals_for(call.formula.program());
 }
 
 /// Memory for a cursor to read a number from.

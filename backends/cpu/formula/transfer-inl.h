@@ -9,6 +9,7 @@
 
 #include <hwy/cache_control.h>
 
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/formula/elements.h"
 #include "spool/backends/cpu/formula/step-inl.h"
 
@@ -31,6 +32,23 @@ HWY_INLINE void copy_line(const From* source, To* target, std::int64_t count) {
   }
 }
 
+/// Whether converting between these goes between f32 and f64, which the processor takes for
+/// arithmetic. A cast must keep denormals even where a plan has fused it with a formula that
+/// flushes.
+template <class A, class B>
+constexpr bool changes_precision = std::is_same_v<A, double> != std::is_same_v<B, double> &&
+                                   !std::is_integral_v<A> && !std::is_integral_v<B>;
+
+/// Keeps denormals while `From` is converted to `To`, if that needs a mode.
+template <class From, class To>
+HWY_INLINE auto exact_conversions() {
+  if constexpr (changes_precision<From, To>) {
+    return DenormalScope(Denormals::keep);
+  } else {
+    return nullptr;
+  }
+}
+
 /// A flat tile as one line, which makes for longer loops.
 HWY_INLINE Extent joined(const Cursor& cursor, const Extent& extent) {
   return cursor.is_flat(extent) ? Extent{1, extent.count, extent.count} : extent;
@@ -43,6 +61,7 @@ HWY_NOINLINE void read_tile(const Cursor& cursor, const Extent& extent, Element*
   const std::int64_t line_stride = cursor.line_stride;
   const std::int64_t lane_stride = cursor.is_flat(extent) ? 1 : cursor.lane_stride;
   if (count == 0) return;
+  [[maybe_unused]] const auto mode = exact_conversions<Stored, Element>();
   if (lane_stride == 1) {
     for (std::int64_t n = 0; n < lines; ++n)
       copy_line(first + n * line_stride, target + n * width, width);
@@ -118,9 +137,13 @@ struct TransferSteps {
   static void load(const Step& step, Frame& frame) {
     const Cursor& cursor = frame.cursors[step.cursor];
     const Extent& extent = frame.extent[step.level];
-    if (step.level == uniform)
-      return set_everywhere<T>(step, frame,
-                               convert<Element>(*static_cast<const Stored*>(cursor.data)));
+    if (step.level == uniform) {
+      Element value = convert<Element>(*static_cast<const Stored*>(cursor.data));
+      // Only a zero can have been flushed, and changing the mode for every number would be slow.
+      if (changes_precision<Stored, Element> && value == 0)
+        read_tile<Stored>({cursor.data, 0, 1, 1}, {1, 1, 1}, &value);
+      return set_everywhere<T>(step, frame, value);
+    }
     Element* result =
         std::is_same_v<Stored, Element> ? as_buffer<T, Element>(cursor, extent) : nullptr;
     if (result == nullptr) {
@@ -148,6 +171,7 @@ struct TransferSteps {
     const std::int64_t pitch = value.pitch(width);
     const std::int64_t line_stride = cursor.line_stride;
     const std::int64_t lane_stride = cursor.is_flat(extent) ? 1 : cursor.lane_stride;
+    [[maybe_unused]] const auto mode = exact_conversions<Element, Stored>();
     for (std::int64_t n = 0; n < lines; ++n, source += pitch) {
       if (lane_stride == 1 && advance == 1) {
         copy_line(source, first + n * line_stride, width);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/replay/machine_code.h"
@@ -32,7 +33,8 @@ class HostRoutine final : public Routine {
     for (std::size_t n = 0; n < compiled.size(); ++n) {
       if (code_.kernels[n] == nullptr) continue;
       const Call& call = *compiled[n];
-      steps_[&call - plan.calls.data()] = {code_.kernels[n], addresses_.size()};
+      steps_[&call - plan.calls.data()] = {code_.kernels[n], addresses_.size(),
+                                           denormals_for_machine_code(call.formula->program())};
       for (std::size_t operand = 0; operand < call.inputs.size() + call.outputs.size(); ++operand) {
         const Access& access = call.operand(operand);
         if (access.has_data()) uses_[access.buffer].push_back({addresses_.size(), access.offset});
@@ -69,6 +71,7 @@ class HostRoutine final : public Routine {
   struct Step {
     MachineCode::Kernel kernel = nullptr;
     std::size_t first_address = 0;
+    Denormals denormals = Denormals::flush;
   };
   struct Use {
     std::size_t place;  // among the addresses
@@ -79,8 +82,10 @@ class HostRoutine final : public Routine {
   void run_steps(Backend& backend, std::size_t& step, std::size_t end,
                  std::span<const Tensor> buffers) const {
     thread_local KernelMemory scratch;
+    DenormalScope mode(Denormals::flush);
     for (void* const slots = scratch.hold<std::byte>(code_.scratch_bytes); step < end; ++step) {
-      const auto [kernel, first_address] = steps_[step];
+      const auto [kernel, first_address, denormals] = steps_[step];
+      mode.set(denormals);
       if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants))
         issue(backend, plan_.calls[step], buffers);
     }
