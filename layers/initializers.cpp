@@ -1,8 +1,12 @@
 #include "spool/layers/initializers.h"
 
 #include <cmath>
+#include <limits>
 
+#include "spool/core/backend/run.h"
+#include "spool/core/runtime/drawing.h"
 #include "spool/core/runtime/random.h"
+#include "spool/core/tensor/view.h"
 #include "spool/layers/elementwise.h"
 #include "spool/layers/linear.h"
 #include "spool/layers/reduction.h"
@@ -53,17 +57,45 @@ Tensor orthogonal(const Shape& shape, double gain, const TensorOptions& options)
     const Tensor rest = vector - matmul(matmul(earlier, vector), earlier);
     vector.assign(rest / norm(rest));
   }
-  return cast(reshape(matrix * gain, shape), options.dtype);
+  static const Formula scaled = [](Value x, Value factor) { return x * factor; };
+  Tensor result = empty(shape, options);
+  run(Runtime::on(result.device()).backend(), scaled, {view::reshape(matrix, shape), gain},
+      {result});
+  return result;
 }
 
 Tensor truncated_normal(const Shape& shape, double mean, double deviation,
                         const TensorOptions& options) {
-  const auto draw = [&] {
-    return normal(shape, 0, 1, {compute_dtype(options.dtype), options.device});
+  // NaN marks the elements that have yet to get a draw within two deviations.
+  static const Formula stretch = [](Value z, Value scale) {
+    return select(abs(z) > 2, std::numeric_limits<double>::quiet_NaN(), z * scale);
   };
-  Tensor z = draw();
-  while (sum(abs(z) > 2).item() > 0) z = where(abs(z) > 2, draw(), z);
-  return cast(z * deviation + mean, options.dtype);
+  static const Formula fill_gaps = [](Value x, Value offset, Value centre, Value least,
+                                      Value most) {
+    return select(is_nan(x), minimum(maximum(offset + centre, least), most), x);
+  };
+  static const Formula count_gaps = [](Value x) { return sum(is_nan(x)); };
+  const DType dtype = options.dtype;
+  if (!is_floating(dtype)) fail("truncated_normal: it needs a floating dtype, not {}", dtype);
+  const double reach = 2 * std::abs(deviation);
+  const double largest = detail::bounds_within(0, HUGE_VAL, dtype).most;
+  if (!(std::abs(mean) + reach <= largest))
+    fail("truncated_normal: {} plus or minus {} is beyond the range of {}", mean, reach, dtype);
+  const detail::Bounds bounds = detail::bounds_within(mean - reach, mean + reach, dtype);
+
+  Runtime& runtime = detail::runtime_for(options.device);
+  Backend& backend = runtime.backend();
+  Tensor result = full(shape, std::numeric_limits<double>::quiet_NaN(), options);
+  const Tensor gaps = backend.empty({}, DType::i64);
+  do {
+    detail::draw_normal_pieces(
+        backend, runtime.random().state(), result, [&](const Tensor& piece, const Tensor& z) {
+          run(backend, stretch, {z, deviation}, {z});
+          run(backend, fill_gaps, {piece, z, mean, bounds.least, bounds.most}, {piece});
+        });
+    run(backend, count_gaps, {result}, {gaps});
+  } while (gaps.item() > 0);
+  return result;
 }
 
 }  // namespace spool

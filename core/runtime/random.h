@@ -28,7 +28,6 @@ class Random {
 
  private:
   Backend& backend() const;
-  Tensor words(const Shape& shape, DType dtype);
 
   Backend& backend_;
   Tensor state_;
@@ -39,6 +38,7 @@ void seed(std::uint64_t seed);
 
 // These draw from the runtime of the device that the options name.
 
+/// From `low` up to but not including `high`, also after rounding to the dtype.
 Tensor uniform(const Shape& shape, double low = 0, double high = 1,
                const TensorOptions& options = {});
 Tensor normal(const Shape& shape, double mean = 0, double deviation = 1,
