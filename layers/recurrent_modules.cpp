@@ -5,11 +5,19 @@
 #include "spool/core/runtime/random.h"
 #include "spool/layers/elementwise.h"
 #include "spool/layers/linear.h"
-#include "spool/layers/mixed_precision.h"
 #include "spool/layers/shape.h"
 
 namespace spool {
 namespace detail {
+namespace {
+
+/// `x` in f32 if `data` is of a half type. A state is added to at every step, and a half type would
+/// lose the small terms, so only a module's results are rounded.
+Tensor widened(const Tensor& x, DType data) {
+  return is_half(data) && x.defined() && is_half(x.dtype()) ? cast(x, DType::f32) : x;
+}
+
+}  // namespace
 
 Recurrent::Recurrent(int gates, std::int64_t inputs, std::int64_t hidden,
                      const RecurrentOptions& options)
@@ -40,13 +48,13 @@ void Recurrent::visit(Visitor& v) {
   v(mode);
 }
 
-Tensor Recurrent::run_one_way(int index, const Tensor& x, const Tensor& mask,
+Tensor Recurrent::run_one_way(int index, DType dtype, const Tensor& x, const Tensor& mask,
                               LstmState& state) const {
   const Weights& w = weights_[index];
   // The inputs' part of the gates is one product for all time steps.
-  const Tensor from_inputs = linear(x, to_match(w.weight_ih, x), to_match(w.bias_ih, x));
-  const Tensor weight_hh = to_match(w.weight_hh, x);
-  const Tensor bias_hh = to_match(w.bias_hh, x);
+  const Tensor from_inputs = linear(x, widened(w.weight_ih, dtype), widened(w.bias_ih, dtype));
+  const Tensor weight_hh = widened(w.weight_hh, dtype);
+  const Tensor bias_hh = widened(w.bias_hh, dtype);
   std::vector<Tensor> outputs(x.size(0));
   for (std::int64_t n = 0; n < x.size(0); ++n) {
     const std::int64_t t = index % directions() == 0 ? n : x.size(0) - 1 - n;
@@ -72,11 +80,13 @@ std::pair<Tensor, LstmState> Recurrent::run(const Tensor& x, const Tensor& mask,
     fail("data must be [T, B, {}] with T at least 1, not {}", inputs, x.shape());
   if (mask.defined() && (mask.dtype() != DType::boolean || mask.shape() != x.shape().before(2)))
     fail("the mask must be bool{}, not {}{}", x.shape().before(2), mask.dtype(), mask.shape());
+  const DType dtype = x.dtype();
+  const Tensor data = widened(x, dtype);
   const auto start = [&](const Tensor& given, int index) {
     const Shape all = {std::ssize(weights_), x.size(1), hidden_};
-    if (!given.defined()) return zeros(all.without(0), options_of(x));
+    if (!given.defined()) return zeros(all.without(0), options_of(data));
     if (given.shape() != all) fail("a state must be {}, not {}", all, given.shape());
-    return select(given, 0, index);
+    return widened(select(given, 0, index), dtype);
   };
   const ModeScope scope(mode.value_or(current_mode()));
   const Tensor is_present = mask.defined() ? unsqueeze(mask, 2) : Tensor();
@@ -84,7 +94,7 @@ std::pair<Tensor, LstmState> Recurrent::run(const Tensor& x, const Tensor& mask,
     return mask.defined() ? where(is_present, values, 0) : values;
   };
 
-  Tensor y = masked(x);
+  Tensor y = masked(data);
   std::vector<Tensor> hidden;
   std::vector<Tensor> cells;
   for (int layer = 0; layer < options_.layers; ++layer) {
@@ -93,13 +103,17 @@ std::pair<Tensor, LstmState> Recurrent::run(const Tensor& x, const Tensor& mask,
     for (int index = layer * directions(); index < (layer + 1) * directions(); ++index) {
       LstmState state{start(initial.hidden, index),
                       is_lstm() ? start(initial.cell, index) : Tensor()};
-      ways.push_back(run_one_way(index, y, is_present, state));
+      ways.push_back(run_one_way(index, dtype, y, is_present, state));
       hidden.push_back(state.hidden);
       cells.push_back(state.cell);
     }
     y = ways.size() == 1 ? ways[0] : concat(ways, 2);
   }
-  return {masked(y), {stack(hidden), is_lstm() ? stack(cells) : Tensor()}};
+  const auto rounded = [&](const Tensor& result) {
+    return is_half(dtype) ? cast(result, dtype) : result;
+  };
+  return {rounded(masked(y)),
+          {rounded(stack(hidden)), is_lstm() ? rounded(stack(cells)) : Tensor()}};
 } catch (const Error& error) {
   fail("{}: {}", is_lstm() ? "Lstm" : "Gru", error.what());
 }

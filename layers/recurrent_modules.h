@@ -37,7 +37,9 @@ class Recurrent {
 
   bool is_lstm() const { return gates_ == 4; }
   int directions() const { return options_.bidirectional ? 2 : 1; }
-  Tensor run_one_way(int index, const Tensor& x, const Tensor& mask, LstmState& state) const;
+  /// `dtype` is that of the module's data, which `x` has been widened from if it is a half type.
+  Tensor run_one_way(int index, DType dtype, const Tensor& x, const Tensor& mask,
+                     LstmState& state) const;
 
   int gates_;
   std::int64_t hidden_;

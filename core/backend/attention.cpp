@@ -15,7 +15,8 @@ Tensor attention_weights(Backend& backend, const AttentionCall& attention) {
   static const Formula softmax = [](Value product, Value scale, Value allowed, Value last) {
     constexpr double endless = std::numeric_limits<double>::infinity();
     const Value score = select(allowed != 0 && index_in_row() <= last, product * scale, -endless);
-    const Value term = exp(score - select(abs(max(score)) == endless, 0, max(score)));
+    const Value offset = select(max(score) == -endless, 0, max(score));
+    const Value term = exp(select(score == offset, 0, score - offset));  // also at plus infinity
     return term * select(sum(term) == 0, 0, 1 / sum(term));
   };
   const auto& [query, key, value, mask, scale, causal] = attention;

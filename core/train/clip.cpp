@@ -1,15 +1,29 @@
 #include "spool/core/train/clip.h"
 
+#include <array>
+#include <limits>
+
 #include "spool/core/backend/run.h"
 #include "spool/core/runtime/runtime.h"
 
 namespace spool {
 
 Tensor clip_grad_norm(const Parameters& parameters, double max_norm) {
-  static const Formula square = [](Value g) { return g * g; };
-  static const Formula root = [](Value total) { return sqrt(total); };
-  static const Formula shrink = [](Value g, Value norm, Value most) {
-    return g * minimum(most / (norm + 1e-6), 1);
+  // The squares are summed twice: as they are, and scaled down for when those overflow.
+  static const Formula squares = [](Value g, Value down) {
+    return Values{g * g, (g * down) * (g * down)};
+  };
+  // Clipping multiplies by `first` and then by `second`, since their product may underflow.
+  static const Formula judge = [](Value plain, Value scaled, Value down, Value most) {
+    const Value overflows = plain == std::numeric_limits<double>::infinity();
+    const Value factor = select(overflows, down, 1);
+    const Value length = sqrt(select(overflows, scaled, plain));
+    const Value is_short = length / factor + 1e-6 <= most;
+    return Values{length / factor, select(is_short, 1, factor),
+                  select(is_short, 1, most / (length + 1e-6 * factor))};
+  };
+  static const Formula shrink = [](Value g, Value first, Value second) {
+    return g * first * second;
   };
   if (!(max_norm > 0)) fail("clip_grad_norm: max_norm must be positive, not {}", max_norm);
 
@@ -17,15 +31,20 @@ Tensor clip_grad_norm(const Parameters& parameters, double max_norm) {
   for (const auto& [name, parameter] : parameters) {
     options = {promote(options.dtype, parameter.dtype()), parameter.device()};
   }
-  Tensor norm = zeros({}, options);
-  Backend& backend = Runtime::on(norm.device()).backend();
+  const double down = options.dtype == DType::f64 ? 0x1p-600 : 0x1p-80;
+  const std::array sums = {zeros({}, options), zeros({}, options)};
+  Backend& backend = Runtime::on(sums[0].device()).backend();
   for (const auto& [name, parameter] : parameters) {
-    if (parameter.has_grad()) run(backend, square, {parameter.grad()}, {{norm, Request::add}});
+    if (!parameter.has_grad()) continue;
+    run(backend, squares, {parameter.grad(), down},
+        {{sums[0], Request::add}, {sums[1], Request::add}});
   }
-  run(backend, root, {norm}, {norm});
+  Tensor norm = empty({}, options);
+  const std::array factors = {empty({}, options), empty({}, options)};
+  run(backend, judge, {sums[0], sums[1], down, max_norm}, {norm, factors[0], factors[1]});
   for (const auto& [name, parameter] : parameters) {
     if (parameter.has_grad())
-      run(backend, shrink, {parameter.grad(), norm, max_norm}, {parameter.grad()});
+      run(backend, shrink, {parameter.grad(), factors[0], factors[1]}, {parameter.grad()});
   }
   return norm;
 }

@@ -7,6 +7,7 @@
 namespace spool {
 namespace {
 
+using detail::times_or_zero;
 using detail::unary;
 
 struct Relu : Elementwise<Relu, ResultType::promoted> {
@@ -35,10 +36,10 @@ struct Softplus : Elementwise<Softplus> {
 
 struct Silu : Elementwise<Silu> {
   static constexpr LayerInfo info = unary("silu", "x sigmoid(x)");
-  static Value value(Value x) { return x * sigmoid(x); }
+  static Value value(Value x) { return times_or_zero(sigmoid(x), x); }
   static Value gradient(Value dy, Value /*y*/, Value x) {
     const Value gate = sigmoid(x);
-    return dy * gate * (1 + x * (1 - gate));
+    return dy * (gate + times_or_zero(gate * (1 - gate), x));
   }
 };
 
@@ -46,10 +47,10 @@ struct ExactGelu : Elementwise<ExactGelu> {
   static constexpr LayerInfo info =
       unary("gelu", "x times the probability that a standard normal is below x.");
   static Value probability(Value x) { return 0.5 * erfc(x * (-1 / std::numbers::sqrt2)); }
-  static Value value(Value x) { return x * probability(x); }
+  static Value value(Value x) { return times_or_zero(probability(x), x); }
   static Value gradient(Value dy, Value /*y*/, Value x) {
     const Value density = exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-    return dy * (probability(x) + x * density);
+    return dy * (probability(x) + times_or_zero(density, x));
   }
 };
 
@@ -59,7 +60,7 @@ struct TanhGelu : Elementwise<TanhGelu> {
   static constexpr double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   static constexpr double b = 0.044715 * a;
   static Value probability(Value x) { return sigmoid(x * (a + b * (x * x))); }
-  static Value value(Value x) { return x * probability(x); }
+  static Value value(Value x) { return times_or_zero(probability(x), x); }
   static Value gradient(Value dy, Value /*y*/, Value x) {
     const Value p = probability(x);
     const Value slope = p - p * p;  // 0 long before x^2 overflows
@@ -85,13 +86,16 @@ struct SignedSqrt : Elementwise<SignedSqrt>, SignedSqrtOptions {
   }
   std::array<Scalar, 1> numbers() const { return {eps}; }
 
-  /// sqrt(x^2 + eps), also where x^2 overflows.
+  /// sqrt(x^2 + eps), also where x^2 overflows or underflows.
   static Value length(Value x, Value eps) {
-    return select(abs(x) > 1e18, abs(x), sqrt(x * x + eps));
+    return select(abs(x) > select(eps == 0, 0, 1e18), abs(x), sqrt(x * x + eps));
   }
-  static Value value(Value x, Value eps) { return select(x == 0, x, x / sqrt(length(x, eps))); }
+  static Value value(Value x, Value eps) {
+    const Value y = x / sqrt(length(x, eps));
+    return select(is_nan(y), x, y);  // 0 / 0, or infinity / infinity
+  }
   static Value gradient(Value dy, Value /*y*/, Value x, Value eps) {
-    const Value share = x / length(x, eps);
+    const Value share = select(abs(x) == length(x, eps), 1, x / length(x, eps));
     return dy * (1 - 0.5 * share * share) / sqrt(length(x, eps));
   }
 };

@@ -1,7 +1,10 @@
 #include "spool/layers/elementwise/term_pair.h"
+#include "spool/layers/elementwise/unary.h"
 
 namespace spool {
 namespace {
+
+using detail::unless_zero;
 
 constexpr LayerInfo binary(std::string_view name, std::string_view description) {
   return {.name = name,
@@ -36,7 +39,7 @@ struct Div : Elementwise<Div> {
   static constexpr LayerInfo info = binary("div", "lhs / rhs, a real also for integers.");
   static Value value(Value a, Value b) { return a / b; }
   static Values gradient(Value dy, Value /*y*/, Value a, Value b) {
-    return {dy / b, -(dy / b) * (a / b)};
+    return {unless_zero(dy, dy / b), unless_zero(dy, -(dy / b) * (a / b))};
   }
 };
 
@@ -67,7 +70,8 @@ struct Pow : Elementwise<Pow, ResultType::promoted> {
 
   static Value value(Value x, Value p) { return pow(x, p); }
   static Values gradient(Value dy, Value y, Value x, Value p) {
-    return {select(p == 0, 0, dy * p * pow(x, p - 1)), select(x == 0, 0, dy * y * log(x))};
+    return {detail::times_or_zero(dy * p, pow(x, p - 1)),
+            unless_zero(dy, select(x == 0, 0, dy * y * log(x)))};
   }
 };
 

@@ -8,29 +8,30 @@ namespace spool {
 namespace {
 
 using detail::unary;
+using detail::unless_zero;
 
 struct Exp : Elementwise<Exp> {
   static constexpr LayerInfo info = unary("exp", "e to the power x.");
   static Value value(Value x) { return exp(x); }
-  static Value gradient(Value dy, Value y, Value /*x*/) { return dy * y; }
+  static Value gradient(Value dy, Value y, Value /*x*/) { return unless_zero(dy, dy * y); }
 };
 
 struct Log : Elementwise<Log> {
   static constexpr LayerInfo info = unary("log", "The natural logarithm.");
   static Value value(Value x) { return log(x); }
-  static Value gradient(Value dy, Value /*y*/, Value x) { return dy / x; }
+  static Value gradient(Value dy, Value /*y*/, Value x) { return unless_zero(dy, dy / x); }
 };
 
 struct Log1p : Elementwise<Log1p> {
   static constexpr LayerInfo info = unary("log1p", "log(1 + x), accurate near 0.");
   static Value value(Value x) { return log1p(x); }
-  static Value gradient(Value dy, Value /*y*/, Value x) { return dy / (1 + x); }
+  static Value gradient(Value dy, Value /*y*/, Value x) { return unless_zero(dy, dy / (1 + x)); }
 };
 
 struct Sqrt : Elementwise<Sqrt> {
   static constexpr LayerInfo info = unary("sqrt", "The square root.");
   static Value value(Value x) { return sqrt(x); }
-  static Value gradient(Value dy, Value y, Value /*x*/) { return dy / (y + y); }
+  static Value gradient(Value dy, Value y, Value /*x*/) { return unless_zero(dy, dy / (y + y)); }
 };
 
 struct Abs : Elementwise<Abs, ResultType::promoted> {

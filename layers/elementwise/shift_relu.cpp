@@ -6,6 +6,7 @@
 
 #include "spool/layers/authoring.h"
 #include "spool/layers/elementwise.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -19,7 +20,7 @@ struct Activation {
     return Act == ActType::act_v1 ? select(x > s, dy, dy * slope) : select(x > -s, dy, 0);
   }
   static Values with_random_shift(Value x, Value u, Value slope, Value shift, Value range) {
-    const Value size = sum(abs(x)) / maximum(row_size(), 1);
+    const Value size = detail::divided_sum(abs(x), maximum(row_size(), 1));
     const Value s = round_like(size * ((u - 0.5) * 2 * range) + shift, x);
     return {value(x, s, slope), s};
   }

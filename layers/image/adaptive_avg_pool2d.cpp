@@ -5,6 +5,7 @@
 #include "spool/layers/authoring.h"
 #include "spool/layers/image.h"
 #include "spool/layers/image/sliding.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -14,6 +15,7 @@ struct AdaptiveAvgPool2d {
       .name = "adaptive_avg_pool2d",
       .description =
           "The means of windows of data [N, C, H, W] that are chosen to give output_size.",
+      .resources = {.workspace = true},
   };
   Size2d output_size = 0;
   void declare(Fields& f) {
@@ -52,17 +54,23 @@ struct AdaptiveAvgPool2d {
   }
 
   void forward(Forward& c) const {
-    static const Formula average = [](Value x) { return mean(x); };
+    static const Formula average = [](Value x) { return detail::divided_sum(x, row_size()); };
     for_each_window(c.input(), c.output(), [&](const Tensor& window, const Tensor& y) {
       c.run(average, {window}, {y}, {.along = {2, 3}});
     });
   }
   void backward(Backward& c) const {
     static const Formula share = [](Value dy, Value count) { return dy / count; };
-    const Destination dx = c.partial_input_grad();
-    for_each_window(dx.tensor(), c.output_grad(), [&](const Tensor& window, const Tensor& dy) {
-      c.run(share, {dy, window.size(2) * window.size(3)}, {dx.with(window)});
+    // Windows overlap, so a half type rounds only the sum of their shares.
+    const Tensor wide =
+        is_half(c.input().dtype()) ? c.workspace(c.input().shape(), DType::f32) : Tensor();
+    if (wide.defined()) c.copy(0, wide);
+    const Destination sums =
+        wide.defined() ? Destination(wide, Request::add) : c.partial_input_grad();
+    for_each_window(sums.tensor(), c.output_grad(), [&](const Tensor& window, const Tensor& dy) {
+      c.run(share, {dy, window.size(2) * window.size(3)}, {sums.with(window)});
     });
+    if (wide.defined()) c.copy(wide, c.input_grad());
   }
 };
 

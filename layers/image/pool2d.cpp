@@ -2,6 +2,7 @@
 
 #include "spool/layers/image.h"
 #include "spool/layers/image/sliding.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -68,12 +69,27 @@ struct AvgPool2d : Pool2d {
   }
   static Tensor per_window(const Tensor& y) { return view::unsqueeze(view::unsqueeze(y, 4), 5); }
 
+  /// `x` within a border of zeros.
+  Tensor padded(const Context& c, const Tensor& x) const {
+    if (padding == 0) return x;
+    const Shape shape = {x.size(0), x.size(1), x.size(2) + 2 * padding.height,
+                         x.size(3) + 2 * padding.width};
+    Tensor result = view::strided(c.workspace(shape, x.dtype()), shape, channels_last(shape));
+    c.copy(0, result);
+    c.copy(x, view::slice(view::slice(result, 2, padding.height, x.size(2)), 3, padding.width,
+                          x.size(3)));
+    return result;
+  }
+
   void forward(Forward& c) const {
-    static const Formula average = [](Value x) { return mean(x); };
-    const Shape shape = windows_of(c.output_shape());
-    const Tensor windows = view::strided(c.workspace(shape, c.input().dtype()), shape,
-                                         dense_strides(shape, {4, 1, 3, 2, 6, 5}));
-    c.backend().unfold(c.input(), window(), 0, windows);
+    static const Formula average = [](Value x) { return detail::divided_sum(x, row_size()); };
+    // The windows are overlapping views, so a large kernel needs no more memory than a small one.
+    const Tensor image = padded(c, c.input());
+    const Strides& steps = image.strides();
+    const Size2d hop = window().stride;
+    const Tensor windows = view::strided(
+        image, windows_of(c.output_shape()),
+        {steps[0], steps[1], steps[2] * hop.height, steps[3] * hop.width, steps[2], steps[3]});
     c.run(average, {windows}, {per_window(c.output())}, {.along = {4, 5}});
   }
 

@@ -82,10 +82,16 @@ struct Gather : Picking {
   }
   void backward(Backward& c) const {
     const Tensor& x = c.input(0);
-    const Tensor dx = c.backend().empty(x.shape(), x.dtype());
-    c.backend().scatter_add(flat(c, c.output_grad()), {0, positions(c, x, c.input(1)), Tensor()},
-                            flat(c, dx));
-    c.pass(0, dx);
+    const auto scatter = [&](Destination target) {
+      c.backend().scatter_add(flat(c, c.output_grad()), {0, positions(c, x, c.input(1)), Tensor()},
+                              target.with(flat(c, target.tensor())));
+    };
+    // Adding in place costs only the elements that were taken, however often `x` is used.
+    const Destination dx = c.input_grad(0);
+    if (dx.tensor().is_contiguous()) return scatter(dx);
+    const Tensor sums = c.workspace(x.shape(), compute_dtype(x.dtype()));
+    scatter(sums);
+    c.copy(sums, dx);
   }
 };
 

@@ -138,7 +138,7 @@ struct AttentionLayer {
 
 const Registration<AttentionLayer> attention_layer;
 
-/// Layer by layer, for dropout, which needs the weights as a tensor.
+/// Layer by layer, for dropout, which needs the weights as a tensor. It stores the scores too.
 Tensor attention_by_layers(const Tensor& query, const Tensor& key, const Tensor& value,
                            const AttentionOptions& options) try {
   checked_weights(query.shape(), key.shape(), value.shape(), options.mask);
@@ -164,9 +164,16 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
   const bool is_valid = options.dropout >= 0 && options.dropout < 1;  // or `dropout` refuses it
   const bool drops = options.dropout != 0 && (current_mode() == Mode::training || !is_valid);
-  if (drops || options.scale == 0.0) return attention_by_layers(query, key, value, options);
-  return call(AttentionLayer{options.causal, options.scale.value_or(0)},
-              {query, key, value, options.mask});
+  if (!drops && options.scale != 0.0) {
+    return call(AttentionLayer{options.causal, options.scale.value_or(0)},
+                {query, key, value, options.mask});
+  }
+  const DType dtype = query.dtype();
+  if (!is_half(dtype) || key.dtype() != dtype || value.dtype() != dtype)
+    return attention_by_layers(query, key, value, options);
+  // A half type is too coarse for the scores, whose errors the exponential magnifies.
+  const std::array wide = {cast(query, DType::f32), cast(key, DType::f32), cast(value, DType::f32)};
+  return cast(attention_by_layers(wide[0], wide[1], wide[2], options), dtype);
 }
 
 }  // namespace spool

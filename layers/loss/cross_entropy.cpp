@@ -60,7 +60,7 @@ struct CrossEntropy {
     const Value terms = Weighted ? select(weight == 0, 0, weight * log_p) : log_p;
     // A class at minus infinity must not spoil a part that has no weight.
     const Value log_likelihood = select(smoothing == 1, 0, (1 - smoothing) * pick(terms, label)) +
-                                 select(smoothing == 0, 0, smoothing * mean(terms));
+                                 select(smoothing == 0, 0, sum(terms * (smoothing / row_size())));
     return {select(label == ignored, 0, 0 - log_likelihood),
             select(label == ignored, 0, Weighted ? pick(weight, label) : 1)};
   }
@@ -84,7 +84,7 @@ struct CrossEntropy {
     static const Formula weighted = &row_loss<true>;
     static const Formula total = [](Value loss, Value weight, Value is_mean) {
       const Value divisor = select(is_mean && sum(weight) != 0, sum(weight), 1);
-      return Values{sum(loss) / divisor, divisor};
+      return Values{detail::divided_sum(loss, divisor), divisor};
     };
     const Tensor& x = c.input(0);
     const Tensor label = view::unsqueeze(c.input(1), 1);

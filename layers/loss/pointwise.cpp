@@ -2,17 +2,22 @@
 
 #include "spool/layers/authoring.h"
 #include "spool/layers/loss.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
 
-/// `Derived` has `term(x, t, setting)`, and `slopes`, which are its derivatives by x and by t.
+/// `Derived` has `term(x, t, setting)`, and `gradients(dy, x, t, setting)`, which gives dy times
+/// its derivatives by x and by t.
 template <class Derived>
 struct Pointwise : LossOptions {
   void declare(Fields& f) {
     f("reduction", reduction, "What to do with the terms.", {"none", "mean", "sum"});
   }
   double setting() const { return 0; }
+  static Value average(Value x, Value t, Value s) {
+    return detail::divided_sum(Derived::term(x, t, s), row_size());
+  }
 
   void infer(Inference& c) const {
     c.expect_shape(1, c.input(0).shape());
@@ -28,16 +33,13 @@ struct Pointwise : LossOptions {
 
   void forward(Forward& c) const {
     static const Formula terms = &Derived::term;
-    static const Formula average = [](Value x, Value t, Value s) {
-      return mean(Derived::term(x, t, s));
-    };
-    c.run(reduction == Reduction::mean ? average : terms,
+    static const Formula mean_term = &Derived::average;
+    c.run(reduction == Reduction::mean ? mean_term : terms,
           {c.input(0), c.input(1), static_cast<const Derived&>(*this).setting()}, {c.output()});
   }
   void backward(Backward& c) const {
     static const Formula gradient = [](Value dy, Value count, Value x, Value t, Value s) {
-      const Values slopes = Derived::slopes(x, t, s);
-      return Values{dy / count * slopes[0], dy / count * slopes[1]};
+      return Derived::gradients(dy / count, x, t, s);
     };
     const std::int64_t divisor = reduction == Reduction::mean ? c.input(0).count() : 1;
     c.run(gradient,
@@ -57,9 +59,12 @@ struct BinaryCrossEntropy : Pointwise<BinaryCrossEntropy> {
       .inputs = {"logits", "target"},
   };
   static Value term(Value x, Value t, Value /*none*/) {
-    return maximum(x, 0) - x * t + log1p(exp(-abs(x)));
+    const Value miss = select(x > 0, 1 - t, -t);  // 0 for an infinite logit that is right
+    return select(miss == 0, 0, x * miss) + log1p(exp(-abs(x)));
   }
-  static Values slopes(Value x, Value t, Value /*none*/) { return {sigmoid(x) - t, -x}; }
+  static Values gradients(Value dy, Value x, Value t, Value /*none*/) {
+    return {dy * (sigmoid(x) - t), dy * -x};
+  }
 };
 
 struct MseLoss : Pointwise<MseLoss> {
@@ -69,7 +74,14 @@ struct MseLoss : Pointwise<MseLoss> {
       .inputs = {"prediction", "target"},
   };
   static Value term(Value x, Value t, Value /*none*/) { return (x - t) * (x - t); }
-  static Values slopes(Value x, Value t, Value /*none*/) { return {2 * (x - t), 2 * (t - x)}; }
+  static Value average(Value x, Value t, Value /*none*/) {
+    const Value down = detail::SquareRange().down;
+    const Value plain = mean(term(x, t, 0));
+    return select(plain < detail::infinity, plain, mean(term(x * down, t * down, 0)) / down / down);
+  }
+  static Values gradients(Value dy, Value x, Value t, Value /*none*/) {
+    return {2 * dy * (x - t), 2 * dy * (t - x)};
+  }
 };
 
 struct HuberLoss : Pointwise<HuberLoss> {
@@ -90,9 +102,9 @@ struct HuberLoss : Pointwise<HuberLoss> {
     const Value within = minimum(abs(x - t), most);
     return within * (abs(x - t) - 0.5 * within);
   }
-  static Values slopes(Value x, Value t, Value most) {
+  static Values gradients(Value dy, Value x, Value t, Value most) {
     const Value slope = minimum(maximum(x - t, -most), most);
-    return {slope, -slope};
+    return {dy * slope, dy * -slope};
   }
 };
 

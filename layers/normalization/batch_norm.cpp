@@ -4,6 +4,7 @@
 
 #include "spool/layers/authoring.h"
 #include "spool/layers/normalization.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -53,16 +54,20 @@ struct BatchNormLayer : BatchNormOptions {
     keep.input(1);
   }
 
-  void measure(Forward& c, const Tensor& centre, const Tensor& scale) const {
+  /// Fills the three with which z = (x factor - centre) scale.
+  void measure(Forward& c, const Tensor& factor, const Tensor& centre, const Tensor& scale) const {
     // The mean is rounded, and the second term takes out what that adds to the variance.
     static const Formula of_batch = [](Value x, Value old_mean, Value old_variance, Value share,
                                        Value epsilon) {
-      const Value rest = x - mean(x);
-      const Value middle = mean(x) + mean(rest);
+      const detail::Rescaled row(x, epsilon);
+      const Value rest = row.values - row.average;
+      const Value middle = row.average + mean(rest);
       const Value variance = maximum(mean(rest * rest) - mean(rest) * mean(rest), 0);
-      const Value unbiased = variance * row_size() / (row_size() - 1);
-      return Values{middle, 1 / sqrt(variance + epsilon), old_mean + share * (middle - old_mean),
-                    old_variance + share * (unbiased - old_variance)};
+      const Value unbiased = variance * (row_size() / (row_size() - 1)) / row.factor / row.factor;
+      const detail::Standardizing z(row, variance, epsilon);
+      const auto moved = [&](Value old, Value now) { return (1 - share) * old + share * now; };
+      return Values{z.factor, middle * z.change, z.scale, moved(old_mean, middle / row.factor),
+                    moved(old_variance, unbiased)};
     };
     const Tensor& x = c.input(0);
     if (x.shape().without(1).count() == 1)
@@ -70,35 +75,39 @@ struct BatchNormLayer : BatchNormOptions {
     const std::array running = {by_channel(c.input(3), x), by_channel(c.input(4), x)};
     const Request update = c.is_repeat() || x.count() == 0 ? Request::skip : Request::write;
     c.run(of_batch, {x, running[0], running[1], momentum, eps},
-          {centre, scale, {running[0], update}, {running[1], update}}, within_channels(x));
+          {factor, centre, scale, {running[0], update}, {running[1], update}}, within_channels(x));
   }
 
   void forward(Forward& c) const {
     static const Formula of_running = [](Value middle, Value variance, Value epsilon) {
-      return Values{middle, 1 / sqrt(variance + epsilon)};
+      return Values{1, middle, 1 / sqrt(variance + epsilon)};
     };
-    static const Formula value = [](Value x, Value centre, Value scale, Value weight, Value bias) {
-      return (x - centre) * (scale * weight) + bias;
+    static const Formula value = [](Value x, Value factor, Value centre, Value scale, Value weight,
+                                    Value bias) {
+      return (x * factor - centre) * (scale * weight) + bias;
     };
     const Tensor& x = c.input(0);
     const auto port = [&](int n) { return by_channel(c.input(n), x); };
     const Tensor centre = c.stash(port(1).shape(), compute_dtype(x.dtype()));
     const Tensor scale = c.stash(centre.shape(), centre.dtype());
+    const Tensor factor = c.stash(centre.shape(), centre.dtype());
     if (c.training()) {
-      measure(c, centre, scale);
+      measure(c, factor, centre, scale);
     } else {
-      c.run(of_running, {port(3), port(4), eps}, {centre, scale});
+      c.run(of_running, {port(3), port(4), eps}, {factor, centre, scale});
     }
-    c.run(value, {x, centre, scale, port(1), port(2)}, {c.output()});
+    c.run(value, {x, factor, centre, scale, port(1), port(2)}, {c.output()});
   }
 
   void backward(Backward& c) const {
-    static const Formula sums = [](Value dy, Value x, Value centre, Value scale) {
-      return Values{sum(dy * (x - centre)) * scale, sum(dy)};
+    static const Formula sums = [](Value dy, Value x, Value factor, Value centre, Value scale) {
+      // An empty batch has no scale.
+      return Values{select(row_size() == 0, 0, sum(dy * (x * factor - centre)) * scale), sum(dy)};
     };
-    static const Formula of_data = [](Value dy, Value x, Value centre, Value scale, Value weight,
-                                      Value dweight, Value dbias, Value count) {
-      return (dy - dbias / count - (x - centre) * (scale * dweight / count)) * (scale * weight);
+    static const Formula of_data = [](Value dy, Value x, Value factor, Value centre, Value scale,
+                                      Value weight, Value dweight, Value dbias, Value count) {
+      const Value along_z = (x * factor - centre) * (scale * dweight / count);
+      return (dy - dbias / count - along_z) * (scale * weight * factor);
     };
     static const Formula scaled = [](Value dy, Value scale, Value weight) {
       return dy * (scale * weight);
@@ -107,15 +116,17 @@ struct BatchNormLayer : BatchNormOptions {
     const Tensor& x = c.input(0);
     const Tensor& centre = c.stashed(0);
     const Tensor& scale = c.stashed(1);
+    const Tensor& factor = c.stashed(2);
     const Tensor weight = by_channel(c.input(1), x);
     const std::array total = {c.workspace(scale.shape(), scale.dtype()),
                               c.workspace(scale.shape(), scale.dtype())};
     if (c.training() || c.wants(1) || c.wants(2))
-      c.run(sums, {dy, x, centre, scale}, {total[0], total[1]}, within_channels(x));
+      c.run(sums, {dy, x, factor, centre, scale}, {total[0], total[1]}, within_channels(x));
     if (c.training()) {
-      c.run(of_data,
-            {dy, x, centre, scale, weight, total[0], total[1], x.shape().without(1).count()},
-            {c.input_grad(0)});
+      c.run(
+          of_data,
+          {dy, x, factor, centre, scale, weight, total[0], total[1], x.shape().without(1).count()},
+          {c.input_grad(0)});
     } else {
       c.run(scaled, {dy, scale, weight}, {c.input_grad(0)});
     }

@@ -1,19 +1,16 @@
 #pragma once
 
-#include <limits>
-
-#include "spool/core/formula/value.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool::detail {
 
-inline constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// exp(x) along a row, scaled so that it cannot overflow: the part of a formula that softmax and
-/// its relatives share. A row that is all minus infinity has probabilities 0, not NaN.
+/// its relatives share. A row that is all minus infinity has probabilities 0, not NaN, and entries
+/// at plus infinity share all of the probability evenly.
 struct Exponentials {
   explicit Exponentials(Value x)
-      : offset(select(abs(max(x)) == infinity, 0, max(x))),
-        shifted(x - offset),
+      : offset(select(max(x) == -infinity, 0, max(x))),
+        shifted(select(x == offset, 0, x - offset)),
         terms(exp(shifted)),
         total(sum(terms)) {}
 

@@ -4,6 +4,7 @@
 
 #include "spool/layers/authoring.h"
 #include "spool/layers/normalization.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -48,10 +49,13 @@ struct LayerNormLayer : LayerNormOptions {
   void forward(Forward& c) const {
     // The mean is rounded, so what it leaves over is taken out too: 40000 + noise keeps its noise.
     static const Formula value = [](Value x, Value weight, Value bias, Value epsilon) {
-      const Value rough = x - mean(x);
+      const detail::Rescaled scaled(x, epsilon);
+      const Value rough = scaled.values - scaled.average;
       const Value centred = rough - mean(rough);
-      const Value scale = 1 / sqrt(mean(centred * centred) + epsilon);
-      return Values{centred * scale * weight + bias, mean(x), mean(rough), scale};
+      const auto [factor, change, scale] =
+          detail::Standardizing(scaled, mean(centred * centred), epsilon);
+      return Values{centred * scale * weight + bias, factor, scaled.average * change,
+                    mean(rough) * change, scale};
     };
     const Tensor& x = c.input(0);
     const Axes row = row_of(x, c.input(1));
@@ -59,25 +63,26 @@ struct LayerNormLayer : LayerNormOptions {
       return c.stash(collapse(x.shape(), row.resolve(x.shape())), compute_dtype(x.dtype()));
     };
     const Operand bias = c.input(2).defined() ? Operand(c.input(2)) : Operand(0);
-    c.run(value, {x, c.input(1), bias, eps}, {c.output(), statistic(), statistic(), statistic()},
-          {.along = row});
+    c.run(value, {x, c.input(1), bias, eps},
+          {c.output(), statistic(), statistic(), statistic(), statistic()}, {.along = row});
   }
 
   void backward(Backward& c) const {
-    static const Formula of_data = [](Value dy, Value x, Value centre, Value rest, Value scale,
-                                      Value weight) {
-      const Value z = (x - centre - rest) * scale;
+    static const Formula of_data = [](Value dy, Value x, Value factor, Value centre, Value rest,
+                                      Value scale, Value weight) {
+      const Value z = (x * factor - centre - rest) * scale;
       const Value dz = dy * weight;
-      return scale * (dz - mean(dz) - z * mean(dz * z));
+      return (scale * factor) * (dz - mean(dz) - z * mean(dz * z));
     };
-    static const Formula of_weights = [](Value dy, Value x, Value centre, Value rest, Value scale) {
-      return Values{dy * ((x - centre - rest) * scale), dy};
+    static const Formula of_weights = [](Value dy, Value x, Value factor, Value centre, Value rest,
+                                         Value scale) {
+      return Values{dy * ((x * factor - centre - rest) * scale), dy};
     };
     const Tensor& dy = c.output_grad();
     const Tensor& x = c.input(0);
-    c.run(of_data, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2), c.input(1)}, {c.input_grad(0)},
-          {.along = row_of(x, c.input(1))});
-    c.run(of_weights, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2)},
+    c.run(of_data, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2), c.stashed(3), c.input(1)},
+          {c.input_grad(0)}, {.along = row_of(x, c.input(1))});
+    c.run(of_weights, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2), c.stashed(3)},
           {c.input_grad(1), c.input_grad(2)});
   }
 };

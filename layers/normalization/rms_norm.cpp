@@ -4,6 +4,7 @@
 
 #include "spool/layers/authoring.h"
 #include "spool/layers/normalization.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -23,7 +24,9 @@ struct RmsNormLayer : Rowwise<RmsNormLayer>, RmsNormOptions {
     c.output_like(c.input(0), c.floating_dtype());
   }
   static Value value(Value x, Value weight, Value epsilon) {
-    return x * (1 / sqrt(mean(x * x) + epsilon)) * weight;
+    const detail::Rescaled row(x, epsilon);
+    const Value mean_square = row.squares() / row_size() + epsilon * row.factor * row.factor;
+    return row.values * (1 / sqrt(mean_square)) * weight;
   }
 };
 

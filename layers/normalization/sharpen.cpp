@@ -10,7 +10,10 @@ namespace spool {
 namespace {
 
 /// log(x), up to a constant for the row. Near 0 it keeps digits that a large power would magnify.
-Value relative_log(Value x) { return log(x / max(x)); }
+Value relative_log(Value x) {
+  const Value is_far_below = x < max(x) * 0x1p-100;  // so that the quotient might underflow
+  return log(x / select(is_far_below, 1, max(x))) - select(is_far_below, log(max(x)), 0);
+}
 
 struct Sharpen {
   static constexpr LayerInfo info = {

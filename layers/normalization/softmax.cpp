@@ -10,7 +10,8 @@ struct Softmax : detail::AlongAxis {
   static constexpr LayerInfo info = {
       .name = "softmax",
       .description =
-          "exp(x) / sum(exp(x)). A row that is all minus infinity gives zeros, with gradient 0.",
+          "exp(x) / sum(exp(x)). A row that is all minus infinity gives zeros, with gradient 0. "
+          "Entries at plus infinity share the whole evenly.",
       .inputs = {Port("data").in_place()},
   };
   static const Formula& value() {

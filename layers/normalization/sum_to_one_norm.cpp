@@ -1,6 +1,7 @@
 // y = x / S, with S the sum of a row;  dx = (dy - sum(dy y)) / S
 
 #include "spool/layers/normalization/along_axis.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -16,9 +17,11 @@ struct SumToOneNorm : detail::AlongAxis {
 
   void forward(Forward& c) const {
     static const Formula value = [](Value x) {
-      const Value total = sum(x);
+      // A row whose sum overflows is scaled down first.
+      const Value factor = select(abs(sum(x)) < detail::infinity, 1, 0x1p-64);
+      const Value total = select(factor == 1, sum(x), sum(x * 0x1p-64));
       require(total > 0, "the sum of a row must be positive, not {}", total);
-      return Values{x / total, total};
+      return Values{x * factor / total, total / factor};
     };
     const Tensor& x = c.input();
     const Tensor totals =

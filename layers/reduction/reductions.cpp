@@ -1,6 +1,7 @@
 #include "spool/layers/authoring.h"
 #include "spool/layers/normalization/exponentials.h"
 #include "spool/layers/reduction.h"
+#include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
 namespace {
@@ -91,7 +92,7 @@ struct Sum : Differentiable<Sum> {
 
 struct Mean : Differentiable<Mean> {
   static constexpr LayerInfo info = {.name = "mean", .description = "The arithmetic mean."};
-  static Value value(Value x) { return mean(x); }
+  static Value value(Value x) { return detail::divided_sum(x, row_size()); }
   static Value gradient(Value dy, Value /*y*/, Value /*x*/) { return dy / row_size(); }
 };
 
@@ -154,16 +155,22 @@ struct Var : Reducing<Var> {
   void keep(Keep& keep) const { keep.input(); }
 
   /// The mean is rounded, so what it leaves over is taken out too.
-  static Value centred(Value x) { return x - mean(x) - mean(x - mean(x)); }
+  static Value centred(const detail::Rescaled& row) {
+    const Value rough = row.values - row.average;
+    return rough - mean(rough);
+  }
   void forward(Forward& c) const {
     static const Formula value = [](Value x, Value less) {
-      return sum(centred(x) * centred(x)) / maximum(row_size() - less, 0);
+      const detail::Rescaled row(x);
+      const Value squares = sum(centred(row) * centred(row));
+      return squares / maximum(row_size() - less, 0) / row.factor / row.factor;
     };
     c.run(value, {c.input(), correction}, {by_row(c.output(), c.input())}, {.along = axis});
   }
   void backward(Backward& c) const {
     static const Formula gradient = [](Value dy, Value x, Value less) {
-      return centred(x) * (2 * dy / maximum(row_size() - less, 0));
+      const detail::Rescaled row(x);
+      return centred(row) * (2 * dy / maximum(row_size() - less, 0)) * (1 / row.factor);
     };
     c.run(gradient, {by_row(c.output_grad(), c.input()), c.input(), correction}, {c.input_grad()},
           {.along = axis});
@@ -182,8 +189,16 @@ struct Logsumexp : Differentiable<Logsumexp> {
 struct Norm : Differentiable<Norm> {
   static constexpr LayerInfo info = {
       .name = "norm", .description = "The Euclidean length, with gradient 0 at the zero vector."};
-  static Value value(Value x) { return sqrt(sum(x * x)); }
-  static Value gradient(Value dy, Value y, Value x) { return x * select(y == 0, 0, dy / y); }
+  static Value value(Value x) {
+    const detail::Rescaled row(x);
+    return sqrt(row.squares()) / row.factor;
+  }
+  /// It finds the length again, since the output may have overflowed or been rounded to a half
+  /// type.
+  static Value gradient(Value dy, Value /*y*/, Value x) {
+    const detail::Rescaled row(x);
+    return row.values * select(row.squares() == 0, 0, 1 / sqrt(row.squares())) * dy;
+  }
 };
 
 const Registration<Sum, Mean, Max, Min, Argmax, Argmin, Var, Logsumexp, Norm> reductions;

@@ -98,10 +98,12 @@ struct SliceScatter {
     const Tensor& dy = c.output_grad();
     c.copy(slice.part(dy), c.input_grad(1));
     if (!c.wants(0)) return;
-    const Tensor rest = c.backend().empty_like(c.input(0));
-    c.copy(dy, rest);
+    // Where dx takes over the memory of dy, filling a tensor row by row costs only each row.
+    const Destination dx = c.input_grad(0);
+    const Tensor rest = dx.request() == Request::add ? c.backend().empty_like(dy) : dx.tensor();
+    if (!detail::shares_storage(rest, dy)) c.copy(dy, rest);
     c.copy(0, slice.part(rest));
-    c.pass(0, rest);
+    if (dx.request() == Request::add) c.copy(rest, dx);
   }
 };
 

@@ -1,6 +1,7 @@
 // Each check, times each row of the table.
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "layers/trial.h"
@@ -32,6 +33,42 @@ Tensor with_gaps(const Tensor& x) {
   Tensor result = view::select(full(x.shape().inserted(-1, 2), nan_value, options_of(x)), -1, 1);
   result.assign(x);
   return result;
+}
+
+/// The outputs, and then the gradients.
+std::vector<Numbers> results_of(const Trial& trial) {
+  std::vector<Numbers> results;
+  for (const Tensor& output : forward(*trial.layer, trial.inputs))
+    results.push_back(numbers(output));
+  for (Numbers& gradient : trial.gradients(trial.differentiable()))
+    results.push_back(std::move(gradient));
+  return results;
+}
+
+/// Compares a trial in f32 with the same in f64, where these inputs are far from overflow, for the
+/// results that f32 can hold. 1e150 stands for infinity there.
+void check_beside_doubles(const Trial& trial) {
+  const std::vector<Numbers> got = results_of(trial);
+  const RuntimeScope on_host(Runtime::on(Device()));
+  Trial exact = trial;
+  for (Tensor& input : exact.inputs) {
+    if (input.defined()) input = input.to(Device());
+    if (input.defined() && is_floating(input.dtype()))
+      input = clamp(cast(input, DType::f64), {.min = -1e150, .max = 1e150});
+  }
+  const std::vector<Numbers> want = results_of(exact);
+  for (std::size_t n = 0; n < got.size(); ++n) {
+    INFO("result ", n);
+    // The first element keeps results near the denormals from being held to their own size.
+    Numbers got_in_range = {1e-28};
+    Numbers want_in_range = {1e-28};
+    for (std::size_t i = 0; i < want[n].size(); ++i) {
+      if (!(std::abs(want[n][i]) < 3e38)) continue;
+      got_in_range.push_back(got[n][i]);
+      want_in_range.push_back(want[n][i]);
+    }
+    CHECK_EQ(difference(got_in_range, want_in_range, 1e-3), "");
+  }
 }
 
 }  // namespace
@@ -167,6 +204,43 @@ TEST_CASE("an empty batch") {
   for_each_row([](const Row& row) {
     for (const DType dtype : {DType::f32, DType::f64})
       Trial(row, {0, 5}, dtype).check_values(in_f32);
+  });
+}
+
+TEST_CASE("without elements, gradients are finite in training too") {
+  for_each_row([](const Row& row) {
+    for (const Sizes sizes : {Sizes{0, 5}, Sizes{2, 0}}) {
+      INFO("B = ", sizes.batch, ", N = ", sizes.width);
+      Trial trial(row, sizes, DType::f32);
+      trial.mode = Mode::training;
+      const std::string refusal = error_of([&] { forward(*trial.layer, trial.inputs); });
+      if (sizes.width == 0 && refusal.starts_with(trial.layer->info().name)) continue;
+      for (const Numbers& gradient : trial.gradients(trial.differentiable()))
+        CHECK(std::ranges::all_of(gradient, [](double x) { return std::isfinite(x); }));
+    }
+  });
+}
+
+TEST_CASE("extreme inputs give every result that the dtype can hold") {
+  for_each_row([](const Row& row) {
+    const std::vector<int> all = Trial(row).differentiable();
+    const auto check_scaled = [&](const std::vector<int>& scaled, double scale) {
+      INFO(scaled.size(), " inputs from input ", scaled.empty() ? 0 : scaled[0], " times ", scale);
+      Trial trial(row, {2, 9}, DType::f32);
+      for (const int n : scaled) trial.inputs[n] = trial.inputs[n] * scale;
+      check_beside_doubles(trial);
+    };
+    for (const double scale : {1e-25, 1e20, 1e30, 1e38}) {
+      if (row.extremes == Extremes::large && scale > 1e30) continue;
+      for (const int n : all) check_scaled({n}, scale);
+      if (row.extremes != Extremes::large && all.size() > 1) check_scaled(all, scale);
+    }
+    if (row.extremes != Extremes::infinite) return;
+    INFO("infinities");
+    Trial trial(row, {5, 9}, DType::f32);
+    Tensor& x = trial.inputs[0];
+    x = where(abs(x) > 2, x * inf, x);
+    check_beside_doubles(trial);
   });
 }
 

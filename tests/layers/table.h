@@ -26,12 +26,20 @@ struct Refusal {
   std::string settings{};
 };
 
+/// How far inputs may go while each result and gradient that fits the dtype is still right.
+enum class Extremes : std::uint8_t {
+  large,     ///< one input at a time, up to 1e30: the terms of a sum must not overflow
+  largest,   ///< all inputs, up to the largest f32
+  infinite,  ///< and the first may be infinite, which gives the limit
+};
+
 struct Row {
   std::string call;  ///< the layer and its settings, as `spool apply` takes them
   std::vector<Input> inputs;
   std::function<Arrays(const Arrays&)> reference;
   std::vector<Refusal> refusals{};
   bool takes_integers = false;  ///< if not, they must be refused
+  Extremes extremes = Extremes::largest;
 };
 
 const std::vector<Row>& layer_table();

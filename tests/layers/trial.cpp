@@ -61,7 +61,7 @@ std::vector<int> Trial::differentiable() const {
 
 std::vector<Numbers> Trial::gradients(const std::vector<int>& watched, Earlier earlier) const {
   if (watched.empty()) return {};
-  const ModeScope mode(Mode::test);
+  const ModeScope scope(mode);
   Tape tape;
   std::vector<Tensor> arguments = inputs;
   std::vector<Tensor> roots;

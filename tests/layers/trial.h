@@ -19,7 +19,7 @@ struct Trial {
 
   /// The inputs that have gradients.
   std::vector<int> differentiable() const;
-  /// The gradient of each of `watched`, from fixed gradients of the outputs, in test mode. With
+  /// The gradient of each of `watched`, from fixed gradients of the outputs. With
   /// `earlier`, each has received its own values as a gradient before the layer's turn.
   enum class Earlier : std::uint8_t { nothing, own_values };
   std::vector<Numbers> gradients(const std::vector<int>& watched,
@@ -31,6 +31,7 @@ struct Trial {
   const Row& row;
   std::shared_ptr<AnyLayer> layer;
   std::vector<Tensor> inputs;
+  Mode mode = Mode::test;  ///< of `gradients`
   /// What is done to each output's gradient before the layer sees it.
   std::function<Tensor(const Tensor&)> lay_out = [](const Tensor& x) { return x; };
 };

@@ -38,18 +38,20 @@ Row shift_relu(const std::string& settings, std::int64_t groups_each, double (*f
 
 Rows elementwise_rows() {
   return {
-      unary("relu", [](double x) { return std::max(x, 0.0); }),
-      unary("sigmoid", ref::logistic),
-      unary("tanh", [](double x) { return std::tanh(x); }),
-      unary("softplus", [](double x) { return std::log1p(std::exp(x)); }),
-      unary("silu", [](double x) { return x * ref::logistic(x); }),
-      unary("gelu", [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }),
-      unary("gelu approximate=tanh",
-            [](double x) {
-              return x *
-                     (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) /
-                     2;
-            }),
+      up_to(infinite, unary("relu", [](double x) { return std::max(x, 0.0); })),
+      up_to(infinite, unary("sigmoid", ref::logistic)),
+      up_to(infinite, unary("tanh", [](double x) { return std::tanh(x); })),
+      up_to(infinite, unary("softplus", [](double x) { return std::log1p(std::exp(x)); })),
+      up_to(infinite, unary("silu", [](double x) { return x * ref::logistic(x); })),
+      up_to(infinite,
+            unary("gelu", [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; })),
+      up_to(infinite, unary("gelu approximate=tanh",
+                            [](double x) {
+                              return x *
+                                     (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
+                                                    (x + 0.044715 * x * x * x))) /
+                                     2;
+                            })),
       unary("signed_sqrt eps=0.01", [](double x) { return x * std::pow(x * x + 0.01, -0.25); }),
       unary("exp", [](double x) { return std::exp(x); }),
       unary(
@@ -62,7 +64,8 @@ Rows elementwise_rows() {
       unary("neg", [](double x) { return -x; }),
       unary("sin", [](double x) { return std::sin(x); }),
       unary("cos", [](double x) { return std::cos(x); }),
-      unary("clamp min=-1 max=1", [](double x) { return std::clamp(x, -1.0, 1.0); }),
+      up_to(infinite,
+            unary("clamp min=-1 max=1", [](double x) { return std::clamp(x, -1.0, 1.0); })),
       unary("cast dtype=f64", [](double x) { return x; }),
       unary("detach", [](double x) { return x; }),
       binary("add", [](double a, double b) { return a + b; }),
@@ -95,21 +98,22 @@ Rows elementwise_rows() {
                           elementwise(in, [](Elements x) { return x[0] != 0 ? x[1] : x[2]; })};
                     },
                     {{"condition must have the dtype bool", {{{2}}, {{2}}, {{2}}}}}}),
-      {"lerp",
-       {{{B, 3, N}}, {{3, N}}, {{B, 3, 1}}},
-       [](In in) {
-         return Arrays{elementwise(in, [](Elements x) { return x[0] + x[2] * (x[1] - x[0]); })};
-       },
-       {{"do not broadcast", {{{2}}, {{3}}, {{2}}}}},
-       true},
-      {"erase_and_add",
-       {{{B, 3, N}}, {{B, 1, N}}, {{B, 3, 1}}, {{B, 3, 1}}},
-       [](In in) {
-         return Arrays{
-             elementwise(in, [](Elements x) { return x[0] * (1 - x[1] * x[2]) + x[1] * x[3]; })};
-       },
-       {{"do not broadcast", {{{2}}, {{3}}, {{2}}, {{2}}}}},
-       true},
+      up_to(large, {"lerp",
+                    {{{B, 3, N}}, {{3, N}}, {{B, 3, 1}}},
+                    [](In in) {
+                      return Arrays{
+                          elementwise(in, [](Elements x) { return x[0] + x[2] * (x[1] - x[0]); })};
+                    },
+                    {{"do not broadcast", {{{2}}, {{3}}, {{2}}}}},
+                    true}),
+      up_to(large, {"erase_and_add",
+                    {{{B, 3, N}}, {{B, 1, N}}, {{B, 3, 1}}, {{B, 3, 1}}},
+                    [](In in) {
+                      return Arrays{elementwise(
+                          in, [](Elements x) { return x[0] * (1 - x[1] * x[2]) + x[1] * x[3]; })};
+                    },
+                    {{"do not broadcast", {{{2}}, {{3}}, {{2}}, {{2}}}}},
+                    true}),
       {"dropout p=0.25", {{{B, N}}}, [](In in) { return in; }, {{"from 0 to 1", {{{2}}}, "p=1.5"}}},
       shift_relu("slope=0.125", 1,
                  [](double x) { return x > 0.25 ? x : (x - 0.25) * 0.125 + 0.25; }),

@@ -38,7 +38,7 @@ Rows linear_rows() {
     return Arrays{
         in[2].values.empty() ? y : elementwise({y, in[2]}, [](Elements x) { return x[0] + x[1]; })};
   };
-  return {
+  const Rows rows = {
       {"matmul",
        {{{B, 3, N}}, {{N, 4}}},
        product,
@@ -81,6 +81,7 @@ Rows linear_rows() {
        {{"out of range for size 2", {{{30}, index_below_5}, {{2, 3}}}},
         {"integer dtype", {{{2}}, {{2, 3}}}}}},
   };
+  return up_to(large, rows);
 }
 
 }  // namespace table

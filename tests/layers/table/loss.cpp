@@ -7,21 +7,22 @@ namespace table {
 
 Rows loss_rows() {
   return {
-      {"cross_entropy reduction=none ignore_index=2",
-       {{{N, 11}}, {{N}, index_below_5}, none},
-       [](In in) { return Arrays{ref::cross_entropy_terms(in[0], in[1], 2, 0)}; },
-       {{"a label of [2], not [2, 1]", {{{2, 5}}, {{2, 1}, index_below_5}, none}},
-        {"label must have an integer", {{{2, 5}}, {{2}}, none}},
-        {"not one of the classes", {{{30, 2}}, {{30}, index_below_5}, none}}}},
-      {"cross_entropy label_smoothing=0.25 ignore_index=2",
-       {{{B, 9}}, {{B}, index_below_5}, none},
-       [](In in) {
-         const auto counted =
-             static_cast<double>(in[1].size(0) - std::ranges::count(in[1].values, 2));
-         return Arrays{{{},
-                        {ref::total(ref::cross_entropy_terms(in[0], in[1], 2, 0.25).values) /
-                         std::max(counted, 1.0)}}};
-       }},
+      up_to(infinite, {"cross_entropy reduction=none ignore_index=2",
+                       {{{N, 11}}, {{N}, index_below_5}, none},
+                       [](In in) { return Arrays{ref::cross_entropy_terms(in[0], in[1], 2, 0)}; },
+                       {{"a label of [2], not [2, 1]", {{{2, 5}}, {{2, 1}, index_below_5}, none}},
+                        {"label must have an integer", {{{2, 5}}, {{2}}, none}},
+                        {"not one of the classes", {{{30, 2}}, {{30}, index_below_5}, none}}}}),
+      up_to(large, {"cross_entropy label_smoothing=0.25 ignore_index=2",
+                    {{{B, 9}}, {{B}, index_below_5}, none},
+                    [](In in) {
+                      const auto counted =
+                          static_cast<double>(in[1].size(0) - std::ranges::count(in[1].values, 2));
+                      return Arrays{
+                          {{},
+                           {ref::total(ref::cross_entropy_terms(in[0], in[1], 2, 0.25).values) /
+                            std::max(counted, 1.0)}}};
+                    }}),
       {"cross_entropy reduction=none",
        {{{N, 9}}, {{N}, index_below_5}, {{9}, positive}},
        [](In in) {

@@ -19,14 +19,16 @@ Rows normalization_rows() {
     };
   };
   return {
-      {"softmax",
-       {{{B, N}}},
-       normalized(1, ref::log_sum_exp, probability),
-       {{"axis 3", {{{2, 2}}}, "axis=3"}}},
-      {"softmax axis=1", {{{B, N, 9}}}, normalized(1, ref::log_sum_exp, probability)},
-      {"log_softmax",
-       {{{B, N}}},
-       normalized(1, ref::log_sum_exp, [](double x, double log_total) { return x - log_total; })},
+      up_to(infinite, {"softmax",
+                       {{{B, N}}},
+                       normalized(1, ref::log_sum_exp, probability),
+                       {{"axis 3", {{{2, 2}}}, "axis=3"}}}),
+      up_to(infinite,
+            {"softmax axis=1", {{{B, N, 9}}}, normalized(1, ref::log_sum_exp, probability)}),
+      up_to(infinite, {"log_softmax",
+                       {{{B, N}}},
+                       normalized(1, ref::log_sum_exp,
+                                  [](double x, double log_total) { return x - log_total; })}),
       {"sum_to_one_norm",
        {{{B, N}, positive}},
        normalized(1, ref::total, divide),
@@ -41,40 +43,42 @@ Rows normalization_rows() {
        },
        {{"a power of [2, 1]", {{{2, 3}, positive}, {{2, 3}}}},
         {"at least 0", {{{2, 30}}, {{2, 1}}}}}},
-      {"layer_norm eps=0.01",
-       {{{B, 2, N}}, {{N}}, {{N}}},
-       [](In in) { return Arrays{ref::layer_norm(in[0], in[1], in[2], 0.01)}; },
-       {{"trailing axes", {{{2, 3}}, {{2}}, none}},
-        {"bias must be [3]", {{{2, 3}}, {{3}}, {{2}}}}}},
-      {"layer_norm",
-       {{{B, 3, N}}, {{3, N}}, none},
-       [](In in) { return Arrays{ref::layer_norm(in[0], in[1], in[2], 1e-5)}; }},
+      up_to(large, {"layer_norm eps=0.01",
+                    {{{B, 2, N}}, {{N}}, {{N}}},
+                    [](In in) { return Arrays{ref::layer_norm(in[0], in[1], in[2], 0.01)}; },
+                    {{"trailing axes", {{{2, 3}}, {{2}}, none}},
+                     {"bias must be [3]", {{{2, 3}}, {{3}}, {{2}}}}}}),
+      up_to(large, {"layer_norm",
+                    {{{B, 3, N}}, {{3, N}}, none},
+                    [](In in) { return Arrays{ref::layer_norm(in[0], in[1], in[2], 1e-5)}; }}),
       {"cosine_similarity",
        {{{B, N, 5}}, {{B, 1, 5}}},
        cosine(2),
        {{"do not broadcast", {{{2, 3}}, {{2, 4}}}}}},
       {"cosine_similarity axis=2", {{{B, 2, 5, 1}}, {{B, 1, 5, N}}}, cosine(2)},
       {"cosine_similarity axis=1", {{{B, 3, N}}, {{B, 3, N}}}, cosine(1)},
-      {"rms_norm eps=0.01",
-       {{{B, 3, N}}, {{N}}},
-       [](In in) {
-         const auto size = [](Elements row) {
-           return std::sqrt(std::pow(ref::length(row), 2) / static_cast<double>(row.size()) + 0.01);
-         };
-         return Arrays{elementwise(
-             {ref::normalize(in[0], 2, size, [](double x, double s) { return x / s; }), in[1]},
-             [](Elements x) { return x[0] * x[1]; })};
-       },
-       {{"weight must be [3]", {{{2, 3}}, {{2}}}}}},
-      {"batch_norm",
-       {{{B, 3, N}}, {{3}}, {{3}}, {{3}}, {{3}, positive}},
-       [](In in) {
-         return Arrays{tabulate(in[0].shape, [&](const Index& i) {
-           const auto of = [&](int n) { return in[n].values[i[1]]; };
-           return (in[0].at(i) - of(3)) / std::sqrt(of(4) + 1e-5) * of(1) + of(2);
-         })};
-       },
-       {{"running_var must be [3]", {{{2, 3}}, {{3}}, {{3}}, {{3}}, {{2}}}}}},
+      up_to(large, {"rms_norm eps=0.01",
+                    {{{B, 3, N}}, {{N}}},
+                    [](In in) {
+                      const auto size = [](Elements row) {
+                        return std::sqrt(
+                            std::pow(ref::length(row), 2) / static_cast<double>(row.size()) + 0.01);
+                      };
+                      return Arrays{elementwise(
+                          {ref::normalize(in[0], 2, size, [](double x, double s) { return x / s; }),
+                           in[1]},
+                          [](Elements x) { return x[0] * x[1]; })};
+                    },
+                    {{"weight must be [3]", {{{2, 3}}, {{2}}}}}}),
+      up_to(large, {"batch_norm",
+                    {{{B, 3, N}}, {{3}}, {{3}}, {{3}}, {{3}, positive}},
+                    [](In in) {
+                      return Arrays{tabulate(in[0].shape, [&](const Index& i) {
+                        const auto of = [&](int n) { return in[n].values[i[1]]; };
+                        return (in[0].at(i) - of(3)) / std::sqrt(of(4) + 1e-5) * of(1) + of(2);
+                      })};
+                    },
+                    {{"running_var must be [3]", {{{2, 3}}, {{3}}, {{3}}, {{3}}, {{2}}}}}}),
   };
 }
 

@@ -24,13 +24,13 @@ Rows recurrent_rows() {
        {{{B, 36}}, {{B, 9}}},
        [](In in) { return ref::lstm_cell(in[0], in[1]); },
        {{"gates must be [2, 12]", {{{2, 8}}, {{2, 3}}}}}},
-      {"circular_shift",
-       {{{B, N, 19}}, {{B, 1, 3}}},
-       [](In in) { return Arrays{ref::circular_shift(in[0], in[1])}; },
-       {{"odd", {{{8}}, {{4}}}}, {"at most", {{{3}}, {{5}}}}}},
-      {"circular_shift",
-       {{{B, 5}}, {{B, 5}}},
-       [](In in) { return Arrays{ref::circular_shift(in[0], in[1])}; }},
+      up_to(large, {"circular_shift",
+                    {{{B, N, 19}}, {{B, 1, 3}}},
+                    [](In in) { return Arrays{ref::circular_shift(in[0], in[1])}; },
+                    {{"odd", {{{8}}, {{4}}}}, {"at most", {{{3}}, {{5}}}}}}),
+      up_to(large, {"circular_shift",
+                    {{{B, 5}}, {{B, 5}}},
+                    [](In in) { return Arrays{ref::circular_shift(in[0], in[1])}; }}),
       // Small N goes by pairs of channels, and large N by spectra.
   };
 }

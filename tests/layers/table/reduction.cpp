@@ -7,7 +7,7 @@ namespace {
 
 /// Along axis 1 of [B, N, 9] and along the last of [B, 2, N]: the two ways that rows lie in a tile.
 void add_reductions(Rows& rows, const std::string& name, double (*function)(Elements),
-                    bool takes_integers) {
+                    bool takes_integers, Extremes extremes = largest) {
   const auto along = [=](int axis) {
     return [=](In in) { return Arrays{reduce_rows(in[0], axis, function)}; };
   };
@@ -21,9 +21,10 @@ void add_reductions(Rows& rows, const std::string& name, double (*function)(Elem
   const std::vector<Refusal> refusals = {
       {"axis 2 is out of range for [2, 3]", {{{2, 3}}}, "axis=2"},
       {"twice", {{{2, 3}}}, "axis=1,-1"}};
-  rows.push_back({name + " axis=1", {{{B, N, 9}}}, along(1), refusals, takes_integers});
-  rows.push_back({name + " axis=-1", {{{B, 2, N}}}, along(2), {}, takes_integers});
-  rows.push_back({name + " axis=0,2 keepdims=True", {{{2, B, N}}}, outer_axes, {}, takes_integers});
+  rows.push_back({name + " axis=1", {{{B, N, 9}}}, along(1), refusals, takes_integers, extremes});
+  rows.push_back({name + " axis=-1", {{{B, 2, N}}}, along(2), {}, takes_integers, extremes});
+  rows.push_back(
+      {name + " axis=0,2 keepdims=True", {{{2, B, N}}}, outer_axes, {}, takes_integers, extremes});
 }
 
 }  // namespace
@@ -39,19 +40,19 @@ Rows reduction_rows() {
     };
   };
   Rows rows = {
-      {"prod_sum dot_dim=1",
-       {{{B, N}}, {{B, N}}},
-       [=](In in) { return Arrays{ref::dot(in, 1)}; },
-       {{"[2, 3] and rhs is [2, 4]", {{{2, 3}}, {{2, 4}}}, "dot_dim=1"},
-        {"dot_dim is required", {{{2}}, {{2}}}},
-        {"dot_dim 1 is out", {{{2}}, {{2}}}, "dot_dim=1"}}},
-      {"prod_sum dot_dim=-2",
-       {{{B, 5, N}}, {{B, 5, N}}},
-       [=](In in) { return Arrays{ref::dot(in, 1)}; }},
-      and_integers({"cumsum", {{{B, 2, N}, positive}}, sums_so_far(2)}),
-      and_integers({"cumsum axis=1", {{{B, 6, N}}}, sums_so_far(1)}),
+      up_to(large, {"prod_sum dot_dim=1",
+                    {{{B, N}}, {{B, N}}},
+                    [=](In in) { return Arrays{ref::dot(in, 1)}; },
+                    {{"[2, 3] and rhs is [2, 4]", {{{2, 3}}, {{2, 4}}}, "dot_dim=1"},
+                     {"dot_dim is required", {{{2}}, {{2}}}},
+                     {"dot_dim 1 is out", {{{2}}, {{2}}}, "dot_dim=1"}}}),
+      up_to(large, {"prod_sum dot_dim=-2",
+                    {{{B, 5, N}}, {{B, 5, N}}},
+                    [=](In in) { return Arrays{ref::dot(in, 1)}; }}),
+      up_to(large, and_integers({"cumsum", {{{B, 2, N}, positive}}, sums_so_far(2)})),
+      up_to(large, and_integers({"cumsum axis=1", {{{B, 6, N}}}, sums_so_far(1)})),
   };
-  add_reductions(rows, "sum", ref::total, true);
+  add_reductions(rows, "sum", ref::total, true, large);
   add_reductions(
       rows, "mean", [](Elements row) { return ref::total(row) / static_cast<double>(row.size()); },
       false);
@@ -66,7 +67,7 @@ Rows reduction_rows() {
       [](Elements row) { return static_cast<double>(std::ranges::min_element(row) - row.begin()); },
       true);
   add_reductions(rows, "var correction=0", ref::variance, false);
-  add_reductions(rows, "logsumexp", ref::log_sum_exp, false);
+  add_reductions(rows, "logsumexp", ref::log_sum_exp, false, infinite);
   add_reductions(rows, "norm", ref::length, false);
   return rows;
 }

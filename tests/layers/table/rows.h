@@ -9,6 +9,7 @@ namespace table {
 
 namespace ref = reference;
 using enum Draw;
+using enum Extremes;
 using In = const Arrays&;
 using Elements = const std::vector<double>&;
 using Rows = std::vector<Row>;
@@ -18,6 +19,16 @@ inline const Input none = {{}, absent};
 inline Row and_integers(Row row) {
   row.takes_integers = true;
   return row;
+}
+
+inline Row up_to(Extremes extremes, Row row) {
+  row.extremes = extremes;
+  return row;
+}
+
+inline Rows up_to(Extremes extremes, Rows rows) {
+  for (Row& row : rows) row.extremes = extremes;
+  return rows;
 }
 
 Rows elementwise_rows();

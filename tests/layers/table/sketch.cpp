@@ -5,7 +5,7 @@ namespace table {
 Rows sketch_rows() {
   const Input buckets = {{N}, index_below_5};
   const Input signs = {{N}, sign};
-  return {
+  const Rows rows = {
       {"count_sketch out_dim=6 processing_batch_size=2",
        {{{B, 3, N}}, buckets, {{1, N}, sign}},
        [](In in) { return Arrays{ref::count_sketch(in[0], in[1], in[2], 6)}; },
@@ -39,6 +39,7 @@ Rows sketch_rows() {
         {{8}, sign}},
        [](In in) { return Arrays{ref::compact_bilinear(in, 6)}; }},
   };
+  return up_to(large, rows);
 }
 
 }  // namespace table
