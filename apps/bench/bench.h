@@ -30,6 +30,16 @@ void run_lengths(const Options& options);
 /// Plans ever longer bodies, up to some 100,000 calls, and prints a line of JSON for each.
 void run_planning();
 
+/// Trains a ReLU network under Adam for so long that moments decay past the normal numbers, and
+/// prints a line of JSON that compares its last steps with its first.
+void run_long_training(Execution execution);
+
+/// Times layers on denormal inputs beside normal ones, a line of JSON for each.
+void run_denormals(const Options& options);
+
+/// Times loops that write or read a tensor row by row at two lengths, a line of JSON for each.
+void run_row_loops(const Options& options);
+
 /// Under mpirun, compares the throughput of all ranks on cnn with that of one, in lines of JSON.
 void run_ranks(const app::RuntimeFlags& flags, const Options& options);
 

@@ -8,17 +8,21 @@ namespace {
 void run(const std::string& name, const std::string& mode, const bench::Options& options,
          const app::RuntimeFlags& flags) {
   if (name == "ranks") return bench::run_ranks(flags, options);
-  if (name == "bandwidth" || name == "lengths" || name == "planning") {
+  if (name == "bandwidth" || name == "denormals" || name == "lengths" || name == "planning" ||
+      name == "row-loops") {
     const app::FlaggedRuntime runtime(flags);
     if (name == "bandwidth") bench::run_bandwidth(options);
+    if (name == "denormals") bench::run_denormals(options);
     if (name == "lengths") bench::run_lengths(options);
     if (name == "planning") bench::run_planning();
+    if (name == "row-loops") bench::run_row_loops(options);
     return;
   }
   for (const bench::Execution execution : {bench::Execution::eager, bench::Execution::replayed}) {
     if (mode == (execution == bench::Execution::eager ? "replay" : "eager")) continue;
     const app::FlaggedRuntime runtime(flags);
-    bench::run_workload(name, execution, options);
+    name == "long-training" ? bench::run_long_training(execution)
+                            : bench::run_workload(name, execution, options);
   }
 }
 
@@ -33,7 +37,8 @@ int main(int argc, char** argv) {
 
   return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
     std::vector<std::string> choices = names;
-    choices.insert(choices.end(), {"bandwidth", "lengths", "planning", "ranks", "-"});
+    choices.insert(choices.end(), {"bandwidth", "denormals", "lengths", "long-training", "planning",
+                                   "ranks", "row-loops", "-"});
     program.description("Times training steps, planning, and layers' use of memory bandwidth.");
     program
         .add_option(

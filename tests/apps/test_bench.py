@@ -72,6 +72,14 @@ class Bench(ProgramTest):
         short, long = self.lines("lengths")
         self.assertAlmostEqual(long["peak_bytes"] / short["peak_bytes"], 401 / 41, delta=1.5)
 
+    def test_slowdowns_are_ratios_of_two_times(self):
+        lines = self.lines("--mode", "replay", "long-training", "denormals", "row-loops")
+        self.assertLessEqual(
+            {"spool-replay", "matmul", "slice_scatter"}, {line["subject"] for line in lines}
+        )
+        for line in lines:
+            self.assertAlmostEqual(line["ratio"] * line["base_ms"] / line["ms"], 1, delta=0.02)
+
     def test_loss_and_gradients_are_checked_against_the_inputs(self):
         path = self.folder / "chain.safetensors"
         for mode in ("eager", "replay"):
