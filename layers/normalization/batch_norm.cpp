@@ -56,13 +56,11 @@ struct BatchNormLayer : BatchNormOptions {
 
   /// Fills the three with which z = (x factor - centre) scale.
   void measure(Forward& c, const Tensor& factor, const Tensor& centre, const Tensor& scale) const {
-    // The mean is rounded, and the second term takes out what that adds to the variance.
     static const Formula of_batch = [](Value x, Value old_mean, Value old_variance, Value share,
                                        Value epsilon) {
       const detail::Rescaled row(x, epsilon);
-      const Value rest = row.values - row.average;
-      const Value middle = row.average + mean(rest);
-      const Value variance = maximum(mean(rest * rest) - mean(rest) * mean(rest), 0);
+      const Value middle = row.rough_mean + mean(row.rough);
+      const Value variance = detail::variance_of(row.rough);
       const Value unbiased = variance * (row_size() / (row_size() - 1)) / row.factor / row.factor;
       const detail::Standardizing z(row, variance, epsilon);
       const auto moved = [&](Value old, Value now) { return (1 - share) * old + share * now; };
@@ -84,7 +82,7 @@ struct BatchNormLayer : BatchNormOptions {
     };
     static const Formula value = [](Value x, Value factor, Value centre, Value scale, Value weight,
                                     Value bias) {
-      return (x * factor - centre) * (scale * weight) + bias;
+      return (x * factor + -centre) * (scale * weight) + bias;
     };
     const Tensor& x = c.input(0);
     const auto port = [&](int n) { return by_channel(c.input(n), x); };
@@ -102,11 +100,11 @@ struct BatchNormLayer : BatchNormOptions {
   void backward(Backward& c) const {
     static const Formula sums = [](Value dy, Value x, Value factor, Value centre, Value scale) {
       // An empty batch has no scale.
-      return Values{select(row_size() == 0, 0, sum(dy * (x * factor - centre)) * scale), sum(dy)};
+      return Values{select(row_size() == 0, 0, sum(dy * (x * factor + -centre)) * scale), sum(dy)};
     };
     static const Formula of_data = [](Value dy, Value x, Value factor, Value centre, Value scale,
                                       Value weight, Value dweight, Value dbias, Value count) {
-      const Value along_z = (x * factor - centre) * (scale * dweight / count);
+      const Value along_z = (x * factor + -centre) * (scale * dweight / count);
       return (dy - dbias / count - along_z) * (scale * weight * factor);
     };
     static const Formula scaled = [](Value dy, Value scale, Value weight) {

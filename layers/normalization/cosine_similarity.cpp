@@ -2,7 +2,8 @@
 //
 //   y = sum(a b) / (max(|a|, eps) max(|b|, eps))
 //
-// Each vector is first multiplied by a factor that keeps its squares in range, which y ignores.
+// The input with fewer elements is scaled to unit vectors first. Then no sum overflows, and the
+// other input, such as a memory that one key searches, is read as it is.
 
 #include <algorithm>
 
@@ -12,6 +13,10 @@
 
 namespace spool {
 namespace {
+
+/// Unit vectors are stored divided by this, and inverse lengths times this. Both then stay normal
+/// numbers, and their sums finite, even where a length itself overflows.
+constexpr double headroom = 0x1p16;
 
 struct CosineSimilarity : CosineSimilarityOptions {
   static constexpr LayerInfo info = {
@@ -47,81 +52,88 @@ struct CosineSimilarity : CosineSimilarityOptions {
     return view::broadcast(x, shape.with(axis, whole[axis]));
   }
 
-  /// For each vector of an input, its factor, and its length after that factor.
-  struct Measures {
-    Tensor factor;
-    Tensor length;
-  };
-  /// The two lie side by side along the axis, since a layer can stash only four tensors.
-  Measures measures_in(const Tensor& stash) const {
-    return {view::slice(stash, axis, 0, 1), view::slice(stash, axis, 1, 1)};
+  template <class Context>
+  static int smaller_input(Context& c) {
+    return c.input(1).count() < c.input(0).count() ? 1 : 0;
   }
 
-  /// Measures each vector of `x` once, however often the vector is broadcast.
-  Measures measure(Forward& c, const Tensor& x, const Shape& whole) const {
-    static const Formula length = [](Value a, Value least) {
-      const detail::Rescaled row(a, least * least);
-      return Values{row.factor, maximum(sqrt(row.squares()), least * row.factor)};
-    };
-    const Tensor all = vectors(x, whole);
-    Measures result = measures_in(c.stash(all.shape().with(axis, 2), compute_dtype(x.dtype())));
-    c.run(length, {all, eps}, {result.factor, result.length}, {.along = axis});
-    return result;
+  /// headroom / max(|x|, least), or 0 for a vector so short that this overflows.
+  static Value inverse_length(Value x, Value least) {
+    const detail::Rescaled row(x, least * least);
+    const Value inverse = headroom * row.factor / maximum(sqrt(row.squares()), least * row.factor);
+    return select(inverse == detail::infinity, 0, inverse);
   }
 
+  /// Below, `a` is the smaller input. A vector is measured once, however often it is broadcast.
   void forward(Forward& c) const {
-    static const Formula cosine = [](Value a, Value factor_a, Value length_a, Value b,
-                                     Value factor_b, Value length_b) {
-      const Value y = sum((a * factor_a) * (b * factor_b)) / length_a / length_b;
+    static const Formula measure = &inverse_length;
+    static const Formula to_unit = [](Value a, Value least) {
+      const Value inverse = inverse_length(a, least);
+      return Values{inverse, a * inverse * (1 / headroom / headroom)};
+    };
+    static const Formula cosine = [](Value unit_a, Value b, Value inverse_b) {
+      const Value y = sum(unit_a * b) * inverse_b;
       return Values{y, y};
     };
-    const Tensor& a = c.input(0);
-    const Tensor& b = c.input(1);
-    const Shape whole = broadcast_shapes(a.shape(), b.shape());
-    const Measures of_a = measure(c, a, whole);
-    const Measures of_b = measure(c, b, whole);
-    const Tensor unrounded = c.stash(whole.with(axis, 1), compute_dtype(a.dtype()));
-    c.run(cosine, {a, of_a.factor, of_a.length, b, of_b.factor, of_b.length},
-          {view::unsqueeze(c.output(), axis), unrounded}, {.along = axis});
+    const Shape whole = broadcast_shapes(c.input(0).shape(), c.input(1).shape());
+    const Tensor a = vectors(c.input(smaller_input(c)), whole);
+    const Tensor b = vectors(c.input(1 - smaller_input(c)), whole);
+    const DType dtype = compute_dtype(a.dtype());
+    const Tensor unit_a = c.stash(a.shape(), dtype);
+    const Tensor inverse_a = c.stash(a.shape().with(axis, 1), dtype);
+    const Tensor inverse_b = c.stash(b.shape().with(axis, 1), dtype);
+    const Tensor unrounded = c.stash(whole.with(axis, 1), dtype);
+    c.run(to_unit, {a, eps}, {inverse_a, unit_a}, {.along = axis});
+    c.run(measure, {b, eps}, {inverse_b}, {.along = axis});
+    c.run(cosine, {unit_a, b, inverse_b}, {view::unsqueeze(c.output(), axis), unrounded},
+          {.along = axis});
   }
 
+  // da = (dy b / |b| - dy y a / |a|) / |a|, and likewise db. The second term is the part along the
+  // vector itself, which one that is held at eps does not have.
   void backward(Backward& c) const {
-    // da = across b + along_a a for the rescaled vectors, where one that is held at eps has no part
-    // along itself.
-    static const Formula coefficients = [](Value dy, Value y, Value factor_a, Value length_a,
-                                           Value factor_b, Value length_b, Value least) {
-      const auto along = [&](Value factor, Value length) {
-        return select(length > least * factor, -dy * y / length / length, 0);
+    static const Formula factors = [](Value dy, Value y, Value inverse_a, Value inverse_b,
+                                      Value least) {
+      const auto along = [&](Value inverse) {
+        return select(inverse < headroom / least, dy * y, 0);
       };
-      return Values{dy / length_a / length_b, along(factor_a, length_a), along(factor_b, length_b)};
+      return Values{dy * inverse_b, along(inverse_a), along(inverse_b)};
     };
-    static const Formula term = [](Value x, Value factor, Value coefficient, Value own_factor) {
-      return (x * factor) * coefficient * own_factor;
+    static const Formula product = [](Value x, Value factor) { return x * factor; };
+    static const Formula finish_a = [](Value toward_b, Value unit, Value along, Value inverse) {
+      return (toward_b * (1 / headroom) - unit * (along * headroom)) * (inverse * (1 / headroom));
+    };
+    static const Formula along_itself = [](Value b, Value along, Value inverse) {
+      return (b * inverse) * (along * inverse * (-1 / headroom / headroom));
     };
     const Tensor dy = view::unsqueeze(c.output_grad(), axis);
     const auto scratch = [&](const Shape& shape) {
       return c.workspace(shape, compute_dtype(dy.dtype()));
     };
-    const std::array of = {measures_in(c.stashed(0)), measures_in(c.stashed(1))};
+    const int side_a = smaller_input(c);
+    const int side_b = 1 - side_a;
+    const Tensor& unit_a = c.stashed(0);
+    const Tensor& inverse_a = c.stashed(1);
+    const Tensor& inverse_b = c.stashed(2);
+    const Tensor b = vectors(c.input(side_b), broadcast_shapes(unit_a.shape(), dy.shape()));
     // `along` is summed over wherever its vector is broadcast, before it meets that vector.
     const Tensor across = scratch(dy.shape());
-    const std::array along = {scratch(of[0].length.shape()), scratch(of[1].length.shape())};
-    c.run(coefficients,
-          {dy, c.stashed(2), of[0].factor, of[0].length, of[1].factor, of[1].length, eps},
-          {across, along[0], along[1]});
-    const Shape whole = broadcast_shapes(c.input(0).shape(), c.input(1).shape());
-    for (const int n : {0, 1}) {
-      if (!c.wants(n)) continue;
-      const Tensor& x = c.input(n);
-      const Destination dx = c.input_grad(n);
-      // The two terms may nearly cancel, so a half type rounds only their sum.
-      const Tensor wide = is_half(x.dtype()) ? scratch(x.shape()) : Tensor();
-      const Destination sum = wide.defined() ? Destination(wide) : dx;
-      c.run(term, {vectors(x, whole), of[n].factor, along[n], of[n].factor}, {sum});
-      c.run(term, {c.input(1 - n), of[1 - n].factor, across, of[n].factor},
-            {{sum.tensor(), Request::add}});
-      if (wide.defined()) c.copy(wide, dx);
+    const Tensor along_a = scratch(inverse_a.shape());
+    const Tensor along_b = scratch(inverse_b.shape());
+    c.run(factors, {dy, c.stashed(3), inverse_a, inverse_b, eps}, {across, along_a, along_b});
+    if (c.wants(side_a)) {
+      const Tensor toward_b = scratch(unit_a.shape());
+      c.run(product, {b, across}, {toward_b});
+      c.run(finish_a, {toward_b, unit_a, along_a, inverse_a}, {c.input_grad(side_a)});
     }
+    if (!c.wants(side_b)) return;
+    const Destination db = c.input_grad(side_b);
+    // The two terms may nearly cancel, so a half type rounds only their sum.
+    const Tensor wide = is_half(b.dtype()) ? scratch(db.tensor().shape()) : Tensor();
+    const Destination sum = wide.defined() ? Destination(wide) : db;
+    c.run(along_itself, {b, along_b, inverse_b}, {sum});
+    c.run(product, {unit_a, across}, {{sum.tensor(), Request::add}});
+    if (wide.defined()) c.copy(wide, db);
   }
 };
 

@@ -50,12 +50,11 @@ struct LayerNormLayer : LayerNormOptions {
     // The mean is rounded, so what it leaves over is taken out too: 40000 + noise keeps its noise.
     static const Formula value = [](Value x, Value weight, Value bias, Value epsilon) {
       const detail::Rescaled scaled(x, epsilon);
-      const Value rough = scaled.values - scaled.average;
-      const Value centred = rough - mean(rough);
+      const Value rest = mean(scaled.rough);
       const auto [factor, change, scale] =
-          detail::Standardizing(scaled, mean(centred * centred), epsilon);
-      return Values{centred * scale * weight + bias, factor, scaled.average * change,
-                    mean(rough) * change, scale};
+          detail::Standardizing(scaled, detail::variance_of(scaled.rough), epsilon);
+      return Values{(scaled.rough - rest) * scale * weight + bias, factor,
+                    scaled.rough_mean * change, rest * change, scale};
     };
     const Tensor& x = c.input(0);
     const Axes row = row_of(x, c.input(1));
@@ -70,13 +69,13 @@ struct LayerNormLayer : LayerNormOptions {
   void backward(Backward& c) const {
     static const Formula of_data = [](Value dy, Value x, Value factor, Value centre, Value rest,
                                       Value scale, Value weight) {
-      const Value z = (x * factor - centre - rest) * scale;
+      const Value z = (x * factor + -centre - rest) * scale;
       const Value dz = dy * weight;
       return (scale * factor) * (dz - mean(dz) - z * mean(dz * z));
     };
     static const Formula of_weights = [](Value dy, Value x, Value factor, Value centre, Value rest,
                                          Value scale) {
-      return Values{dy * ((x * factor - centre - rest) * scale), dy};
+      return Values{dy * ((x * factor + -centre - rest) * scale), dy};
     };
     const Tensor& dy = c.output_grad();
     const Tensor& x = c.input(0);

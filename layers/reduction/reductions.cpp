@@ -155,10 +155,7 @@ struct Var : Reducing<Var> {
   void keep(Keep& keep) const { keep.input(); }
 
   /// The mean is rounded, so what it leaves over is taken out too.
-  static Value centred(const detail::Rescaled& row) {
-    const Value rough = row.values - row.average;
-    return rough - mean(rough);
-  }
+  static Value centred(const detail::Rescaled& row) { return row.rough - mean(row.rough); }
   void forward(Forward& c) const {
     static const Formula value = [](Value x, Value less) {
       const detail::Rescaled row(x);

@@ -38,21 +38,30 @@ struct SquareRange {
 /// A row times a factor that is 1 unless its squares would overflow or underflow. Beside `eps`,
 /// which the caller adds to the squares, an underflow does not matter.
 struct Rescaled {
-  explicit Rescaled(Value x) : Rescaled(x, sum(x * x), SquareRange()) {}
-  Rescaled(Value x, Value eps) : Rescaled(x, sum(x * x) + eps, SquareRange()) {}
+  explicit Rescaled(Value x) : Rescaled(x, SquareRange(), sum(x * x)) {}
+  Rescaled(Value x, Value eps) : Rescaled(x, SquareRange(), sum(x * x) + eps) {}
 
   Value squares() const { return sum(values * values); }
 
   Value factor;
   Value values;
-  Value average;  ///< of `values`; it needs no second pass over the row
+  /// Nearly the mean of `values`, found in the same pass as the factor.
+  Value rough_mean;
+  /// `values` less that. What rounding or underflow left of the mean is the caller's to take out.
+  Value rough;
 
  private:
-  Rescaled(Value x, Value sum_of_squares, const SquareRange& range)
+  Rescaled(Value x, const SquareRange& range, Value sum_of_squares)
       : factor(range.factor_for(sum_of_squares)),
         values(x * factor),
-        average(select(factor < 1, sum(x * range.down), sum(x) * factor) / row_size()) {}
+        rough_mean(sum(x * 0x1p-32) * (factor * (0x1p32 / row_size()))),
+        rough(values + -rough_mean) {}  // as a sum, it is one multiply-add in machine code
 };
+
+/// The variance of `Rescaled::rough`, in one pass. The second term takes out the mean that is left.
+inline Value variance_of(Value rough) {
+  return maximum(mean(rough * rough) - mean(rough) * mean(rough), 0);
+}
 
 /// How to standardize a rescaled row that has this variance: z = (x factor - centre) scale.
 struct Standardizing {
