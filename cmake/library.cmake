@@ -50,8 +50,12 @@ if(has_libbacktrace)
   target_link_libraries(spool_library PRIVATE $<BUILD_INTERFACE:${SPOOL_BACKTRACE_LIBRARY}> $<INSTALL_INTERFACE:backtrace>)
 endif()
 
+# See layers/authoring.h.
+target_compile_definitions(spool_library PRIVATE SPOOL_OWN_LAYERS)
+
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
 compile_together(spool_library rest core/formula core/train core/files core/debug)
+compile_together(spool_library plan core/plan)
 compile_together(spool_library replay core/replay)
 compile_together(spool_library parallel core/parallel)
 compile_together(spool_library maps layers/elementwise layers/reduction layers/normalization layers/loss layers/indexing)

@@ -6,7 +6,7 @@
 
 #include <numbers>
 
-#include "spool/core/tensor/create.h"
+#include "spool/core/runtime/create.h"
 
 namespace spool {
 

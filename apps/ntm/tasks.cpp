@@ -1,6 +1,6 @@
 #include "ntm/tasks.h"
 
-#include <spool/core/tensor/create.h>
+#include <spool/core/runtime/create.h>
 
 #include <algorithm>
 #include <array>

@@ -34,7 +34,9 @@ CudaBackend::CudaBackend(const Device& device)
       resident_blocks_(attribute_of(device, cudaDevAttrMultiProcessorCount) *
                        attribute_of(device, cudaDevAttrMaxThreadsPerMultiProcessor) / block_size),
       transfers_(stream_),
-      faults_(stream_) {}
+      faults_(stream_) {
+  set_finds_faults_late();
+}
 
 // The work in the stream may still use the members' memory.
 CudaBackend::~CudaBackend() { Destroyer<cudaStreamSynchronize>()(stream_.handle()); }

@@ -1,6 +1,6 @@
 #include "spool/backends/cuda/faults.h"
 
-#include "spool/core/runtime/thread_state.h"
+#include "spool/core/backend/running_layer.h"
 
 namespace spool::detail::cuda {
 namespace {
@@ -8,8 +8,7 @@ namespace {
 /// What the engine would put in front of an error that was thrown now.
 std::string running_layers() {
   std::string names;
-  for (const auto* layer = std::as_const(thread_state).layer; layer != nullptr;
-       layer = layer->outer())
+  for (const auto* layer = running_layer; layer != nullptr; layer = layer->outer())
     names = fmt::format("{}: {}", layer->value, names);
   return names;
 }

@@ -10,29 +10,33 @@
 
 #include "spool/backends/cuda/cuda_backend.h"
 #include "spool/core/backend/allocator.h"
-#include "spool/core/replay/plan.h"
+#include "spool/core/plan/plan.h"
 
 namespace spool::detail::cuda {
 
 class GraphRoutine final : public Routine {
  public:
   GraphRoutine(CudaBackend& backend, const Plan& plan, std::shared_ptr<Allocator> pool)
-      : backend_(backend), plan_(plan), pool_(std::move(pool)), fixed_(plan.buffers.size()) {
+      : backend_(backend),
+        plan_(plan),
+        pool_(std::move(pool)),
+        fixed_(plan.buffers.size()),
+        moves_(plan.buffers.size()) {
     for (std::size_t n = 0; n < fixed_.size(); ++n) {
-      const Buffer& buffer = plan.buffers[n];
-      if (buffer.role != Buffer::Role::given && buffer.role != Buffer::Role::result) continue;
-      fixed_[n] = backend.empty({buffer.reach.size()}, DType::u8);
-      fields(fixed_[n]).offset = -buffer.reach.begin;
+      const Buffer::Role role = plan.buffers[n].role;
+      if (role == Buffer::Role::given || role == Buffer::Role::result) fix(n);
     }
   }
 
-  void run(std::span<const Tensor> buffers) override {
+  void run(Backend& /*backend*/, std::span<const Tensor> buffers) override {
+    fix_restless(buffers);
     std::vector<Tensor> used(buffers.begin(), buffers.end());
     std::vector<const Tensor*> all;
     std::vector<void*> addresses;
     for (std::size_t n = 0; n < used.size(); ++n) {
       if (fixed_[n].defined()) used[n] = fixed_[n];
-      if (plan_.buffers[n].role == Buffer::Role::given) move(n, buffers[n], fixed_[n]);
+      if (fixed_[n].defined() && plan_.buffers[n].role != Buffer::Role::result)
+        move(n, buffers[n], fixed_[n]);
       all.push_back(&used[n]);
       addresses.push_back(used[n].has_data() ? used[n].address() : nullptr);
     }
@@ -77,6 +81,21 @@ class GraphRoutine final : public Routine {
     Allocator* usual_;
   };
 
+  void fix(std::size_t buffer) {
+    const Bytes reach = plan_.buffers[buffer].reach;
+    fixed_[buffer] = backend_.empty({reach.size()}, DType::u8);
+    fields(fixed_[buffer]).offset = -reach.begin;
+  }
+
+  /// A captured tensor that has moved once costs a new capture. One that keeps moving, such as a
+  /// running total, is cheaper to copy.
+  void fix_restless(std::span<const Tensor> buffers) {
+    for (std::size_t n = 1; addresses_ && n < buffers.size(); ++n) {
+      if (!fixed_[n].defined() && buffers[n].address() != (*addresses_)[n] && ++moves_[n] > 1)
+        fix(n);
+    }
+  }
+
   void move(std::size_t buffer, const Tensor& source, const Tensor& target) const {
     const Bytes reach = plan_.buffers[buffer].reach;
     if (reach.size() == 0) return;
@@ -115,12 +134,15 @@ class GraphRoutine final : public Routine {
   std::shared_ptr<Allocator> pool_;
   std::set<std::shared_ptr<const void>> reserved_;
   std::vector<Tensor> fixed_;                    // for each buffer that moves
+  std::vector<int> moves_;                       // how often each of the others has
   std::optional<std::vector<void*>> addresses_;  // of the buffers in the graphs, once there are any
   std::vector<Stretch> stretches_;
 };
 
 // A backend's graphs run one after another, so they can share their temporaries.
 std::unique_ptr<Routine> CudaBackend::prepare(const Plan& plan) {
+  // A graph would have to be captured again for each new value.
+  if (has_variable_operands(plan)) return Backend::prepare(plan);
   std::shared_ptr<Allocator> pool = graph_pool_.lock();
   if (!pool) {
     pool = {new Allocator, [](Allocator* unused) { unused->close(); }};

@@ -30,9 +30,11 @@ void Allocator::SpinLock::lock() noexcept {
 }
 
 StorageRef Allocator::take(std::int64_t bytes, Backend& backend) {
+  if (placeholders != nullptr) return placeholders->take(bytes);
   const int size_class = class_of(bytes);
   Storage* storage = take_cached(size_class);
-  return StorageRef(storage != nullptr ? storage : take_new(size_class, backend));
+  if (storage == nullptr) storage = take_new(size_class, backend);
+  return StorageRef(storage);
 }
 
 Storage* Allocator::take_cached(int size_class) {
@@ -42,7 +44,7 @@ Storage* Allocator::take_cached(int size_class) {
     free_[size_class] = storage->next_free;
     __builtin_prefetch(storage->next_free);
     __builtin_prefetch(storage->block.get());
-    count_in_use(size_class);
+    hand_out(*storage);
   }
   return storage;
 }
@@ -52,21 +54,17 @@ Storage* Allocator::take_new(int size_class, Backend& backend) {
   // Sizes that keep changing would otherwise leave their peak behind in every class.
   constexpr std::int64_t always_kept = std::int64_t{64} << 20;
   const MemoryStatistics before = statistics();
-  if (!gives_placeholders && before.reserved > 3 * before.peak + always_kept) trim();
+  if (before.reserved > 3 * before.peak + always_kept) trim();
 
   auto storage = std::make_unique<Storage>();
-  if (gives_placeholders) {
-    storage->name = static_cast<int>(before.system_allocations) + 1;
-  } else {
+  storage->block = backend.allocate(bytes);
+  if (!storage->block) {
+    trim();
     storage->block = backend.allocate(bytes);
-    if (!storage->block) {
-      trim();
-      storage->block = backend.allocate(bytes);
-    }
-    if (!storage->block) {
-      fail("out of memory on {}: {} bytes more are needed, and {} are in use", backend.device(),
-           bytes, before.in_use);
-    }
+  }
+  if (!storage->block) {
+    fail("out of memory on {}: {} bytes more are needed, and {} are in use", backend.device(),
+         bytes, before.in_use);
   }
   storage->allocator = this;
   storage->size_class = size_class;
@@ -75,19 +73,21 @@ Storage* Allocator::take_new(int size_class, Backend& backend) {
   const std::lock_guard guard(lock_);
   statistics_.reserved += bytes;
   ++statistics_.system_allocations;
-  count_in_use(size_class);
+  hand_out(*storage);
   return storage.release();
 }
 
-void Allocator::count_in_use(int size_class) {
-  statistics_.in_use += bytes_of(size_class);
+void Allocator::hand_out(Storage& storage) {
+  storage.serial = ++last_serial_;
+  statistics_.in_use += bytes_of(storage.size_class);
   statistics_.peak = std::max(statistics_.peak, statistics_.in_use);
 }
 
 void Allocator::give_back(Storage* storage) noexcept {
+  if (placeholders != nullptr) return placeholders->give_back(storage);
   std::unique_lock guard(lock_);
   statistics_.in_use -= bytes_of(storage->size_class);
-  if (!closed_ && !gives_placeholders) {
+  if (!closed_) {
     storage->next_free = std::exchange(free_[storage->size_class], storage);
     return;
   }
@@ -132,6 +132,7 @@ void Allocator::reset_peak() {
 
 void release(Storage* storage) noexcept {
   if (storage->parameter) storage->parameter.reset();
+  storage->counts_losses.store(false, std::memory_order_relaxed);
   if (storage->allocator != nullptr) {
     storage->allocator->give_back(storage);
   } else {

@@ -8,6 +8,14 @@
 
 namespace spool::detail {
 
+/// A source of storage that has a name and no memory, for a backend that puts its work off.
+class Placeholders {
+ public:
+  virtual ~Placeholders() = default;
+  virtual StorageRef take(std::int64_t bytes) = 0;
+  virtual void give_back(Storage* storage) noexcept = 0;
+};
+
 /// Keeps freed storage in one list for each size class, so that a steady loop asks the system for
 /// nothing. It lives until its backend and all of its storage are gone.
 class Allocator {
@@ -25,8 +33,8 @@ class Allocator {
 
   /// Whatever the backend needs of the place that a tensor came from, even after it is gone.
   std::shared_ptr<void> home;
-  /// Its storage has a name of its own each time, and no memory.
-  bool gives_placeholders = false;
+  /// If set, all storage comes from there instead.
+  Placeholders* placeholders = nullptr;
   /// If set, this one returns nothing to the system until it is closed, and trims that one.
   Allocator* trims_instead = nullptr;
 
@@ -43,11 +51,12 @@ class Allocator {
 
   Storage* take_cached(int size_class);
   Storage* take_new(int size_class, Backend& backend);
-  void count_in_use(int size_class);
+  void hand_out(Storage& storage);
 
   SpinLock lock_;
   std::array<Storage*, 512> free_{};
   MemoryStatistics statistics_;
+  std::uint64_t last_serial_ = 0;
   bool closed_ = false;
 };
 

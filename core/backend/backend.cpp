@@ -6,6 +6,7 @@
 
 #include "spool/core/backend/allocator.h"
 #include "spool/core/backend/plugin.h"
+#include "spool/core/backend/running_layer.h"
 
 namespace spool {
 namespace {
@@ -37,9 +38,21 @@ BackendFactory find_backend(const Device& device) {
 
 }  // namespace
 
+constinit thread_local detail::Scope<std::string_view>* detail::running_layer = nullptr;
+
 Backend::Backend(const Device& device, int threads)
     : device_(device), threads_(threads), allocator_(new detail::Allocator) {}
-Backend::~Backend() { allocator_->close(); }
+Backend::Backend(Backend& below, detail::Allocator& allocator)
+    : device_(below.device_),
+      threads_(below.threads_),
+      allows_tf32_(below.allows_tf32_),
+      finds_faults_late_(below.finds_faults_late_),
+      allocator_(&allocator),
+      below_(&below) {}
+
+Backend::~Backend() {
+  if (below_ == nullptr) allocator_->close();
+}
 
 Tensor Backend::empty(const Shape& shape, DType dtype) {
   checked_count(shape);

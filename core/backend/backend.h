@@ -13,6 +13,7 @@ namespace spool {
 class Backend;
 
 namespace detail {
+class Interceptor;
 class Plan;
 class Routine;
 
@@ -42,6 +43,8 @@ struct FormulaCall {
   const Shape& shape;
   AxisMask along;
   std::int64_t first_row = 0;  ///< for errors, if the host runs a larger call in parts
+  /// Part of an optimizer's step. It is set only for a backend that `finds_faults_late`.
+  bool is_update = false;
 };
 
 /// Positions along one axis, each with an optional factor.
@@ -151,23 +154,36 @@ class Backend {
   /// Whether products in f32 may round their factors to the 11 bits of TF32.
   bool allows_tf32() const { return allows_tf32_; }
 
+  /// Whether a fault in the data may be thrown after the call that met it has returned.
+  bool finds_faults_late() const { return finds_faults_late_; }
+
   /// Tensors from the caching allocator. Strides must leave no gaps.
   Tensor empty(const Shape& shape, DType dtype);
   Tensor empty(const Shape& shape, const Strides& strides, DType dtype);
   /// With the axes in the same order in memory.
   Tensor empty_like(const Tensor& model);
 
+ protected:
+  /// Says that this backend will skip the formulas that are marked `is_update`, once it has met a
+  /// fault that it has not thrown yet.
+  void set_finds_faults_late() { finds_faults_late_ = true; }
+
  private:
   friend class Runtime;
+  friend class detail::Interceptor;
   friend void detail::give_storage(Backend& backend, Tensor& tensor);
   friend detail::Allocator& detail::allocator_of(Backend& backend);
   friend detail::Allocator* detail::exchange_allocator(Backend& backend,
                                                        detail::Allocator* allocator);
 
+  Backend(Backend& below, detail::Allocator& allocator);
+
   Device device_;
   int threads_;
   bool allows_tf32_ = false;
+  bool finds_faults_late_ = false;
   detail::Allocator* allocator_;  // deletes itself once closed and unused
+  Backend* below_ = nullptr;      // of an interceptor, which does not own its allocator
 };
 
 using BackendFactory = std::unique_ptr<Backend> (*)(const Device& device);

@@ -9,7 +9,7 @@
 namespace spool {
 namespace {
 
-using Outputs = std::array<Destination, max_operands>;
+using Destinations = std::array<Destination, max_operands>;
 
 /// The axes of `space` that `shape` is broadcast along.
 AxisMask lacking_axes(const Shape& shape, const Shape& space) {
@@ -29,10 +29,10 @@ void run_summing(Backend& backend, const FormulaCall& call) {
     const Destination& output = call.outputs[n];
     if (!output.is_skipped()) summed[n] = lacking_axes(output.tensor().shape(), call.shape);
   }
-  Outputs left;
+  Destinations left;
   std::ranges::copy(call.outputs, left.begin());
   const auto run_group = [&](const Formula& formula, AxisMask along) {
-    Outputs group;
+    Destinations group;
     bool any = false;
     for (std::size_t n = 0; n < count; ++n) {
       if (summed[n] != along || left[n].is_skipped()) continue;
@@ -60,7 +60,7 @@ void run_with_rows(Backend& backend, const FormulaCall& call) {
   }
 
   const std::size_t count = call.outputs.size();
-  Outputs outputs;
+  Destinations outputs;
   std::array<std::optional<Tensor>, max_operands> terms;
   for (std::size_t n = 0; n < count; ++n) {
     outputs[n] = call.outputs[n];

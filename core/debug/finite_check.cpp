@@ -1,17 +1,14 @@
 #include "spool/core/debug/finite_check.h"
 
 #include "spool/core/backend/run.h"
-#include "spool/core/debug/checks.h"
+#include "spool/core/debug/call_stack.h"
 #include "spool/core/layer/layer.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
+#include "spool/core/tape/layer_call.h"
 
 namespace spool {
 
-FiniteCheck::FiniteCheck() : scope_(detail::thread_state.finite_check, true) {}
-
-namespace detail {
 namespace {
 
 /// From the most harmless.
@@ -37,37 +34,47 @@ std::string holding(const std::string& name, const Tensor& x, Special special) {
 
 }  // namespace
 
-ForwardCheck::ForwardCheck(const LayerInfo& info, std::span<const Argument> inputs)
-    : info_(info), stack_(CallStack::here()) {
-  for (int n = 0; n < std::ssize(inputs); ++n) {
-    const Special special = worst_in(inputs[n].tensor());
-    is_masked_ = is_masked_ || special == Special::minus_infinity;
-    if (special > Special::minus_infinity)
-      bad_input_ =
-          ", and before the call " + holding(info.inputs.name_of(n), inputs[n].tensor(), special);
-  }
-}
+class FiniteCheck::Checker final : detail::Observer {
+  bool take_call(detail::LayerCall& call) override {
+    const LayerInfo& info = call.layer.info();
+    const detail::CallStack stack = detail::CallStack::here();
+    // The inputs are looked at first, since the layer may overwrite them.
+    Special allowed = Special::none;
+    std::string bad_input;
+    for (int n = 0; n < std::ssize(call.inputs); ++n) {
+      const Tensor& input = call.inputs[n].tensor();
+      const Special special = worst_in(input);
+      if (special == Special::minus_infinity) allowed = special;
+      if (special > Special::minus_infinity)
+        bad_input = ", and before the call " + holding(info.inputs.name_of(n), input, special);
+    }
 
-void ForwardCheck::check(std::span<const Tensor> outputs) const {
-  for (int n = 0; n < std::ssize(outputs); ++n) {
-    const Special special = worst_in(outputs[n]);
-    if (special > (is_masked_ ? Special::minus_infinity : Special::none)) {
-      fail("{}{}; called {}", holding(info_.outputs.name_of(n), outputs[n], special), bad_input_,
-           stack_.users_line());
+    call.proceed();
+    if (call.node != nullptr)
+      call.node->stack = call.node->tape.arena().make<detail::CallStack>(stack);
+    for (int n = 0; n < std::ssize(call.outputs); ++n) {
+      const Special special = worst_in(call.outputs[n]);
+      if (special <= allowed) continue;
+      fail("{}{}; called {}", holding(info.outputs.name_of(n), call.outputs[n], special), bad_input,
+           stack.users_line());
+    }
+    return true;
+  }
+
+  void after_backward(const detail::Node& node) override {
+    for (int n = 0; n < std::ssize(node.inputs); ++n) {
+      const detail::Edge& input = node.inputs[n];
+      const detail::Gradient* gradient = input.wants_grad ? input.slot->grad : nullptr;
+      const Special special = gradient != nullptr ? worst_in(gradient->tensor) : Special::none;
+      if (special == Special::none) continue;
+      fail("in backward, the gradient of {}; called {}",
+           holding(node.layer->info().inputs.name_of(n), gradient->tensor, special),
+           node.stack != nullptr ? node.stack->users_line() : "before the check began");
     }
   }
-}
+};
 
-void check_gradients(const Node& node) {
-  for (int n = 0; n < std::ssize(node.inputs); ++n) {
-    const Gradient* gradient = node.inputs[n].wants_grad ? node.inputs[n].slot->grad : nullptr;
-    const Special special = gradient != nullptr ? worst_in(gradient->tensor) : Special::none;
-    if (special == Special::none) continue;
-    fail("in backward, the gradient of {}; called {}",
-         holding(node.layer->info().inputs.name_of(n), gradient->tensor, special),
-         node.stack != nullptr ? node.stack->users_line() : "before the check began");
-  }
-}
+FiniteCheck::FiniteCheck() : checker_(std::make_unique<Checker>()) {}
+FiniteCheck::~FiniteCheck() = default;
 
-}  // namespace detail
 }  // namespace spool

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spool/core/runtime/scope.h"
+#include <memory>
 
 namespace spool {
 
@@ -12,9 +12,13 @@ namespace spool {
 class FiniteCheck {
  public:
   [[nodiscard]] FiniteCheck();
+  ~FiniteCheck();
+  FiniteCheck(const FiniteCheck&) = delete;
+  FiniteCheck& operator=(const FiniteCheck&) = delete;
 
  private:
-  detail::Scope<bool> scope_;
+  class Checker;
+  std::unique_ptr<Checker> checker_;
 };
 
 }  // namespace spool

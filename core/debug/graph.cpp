@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "spool/core/layer/layer.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 
 namespace spool {
 namespace {
@@ -22,14 +22,14 @@ std::string dot_string(std::string_view text) {
 }  // namespace
 
 std::string to_dot(Tape& tape, const Parameters& named) {
-  const detail::Recording& recording = detail::recording_of(tape);
-  if (recording.is_consumed()) fail("to_dot: backward has consumed this tape; ask before it");
+  const detail::TapeContents& contents = detail::contents_of(tape);
+  if (contents.is_consumed()) fail("to_dot: backward has consumed this tape; ask before it");
   std::vector<const detail::Node*> nodes;
-  for (const detail::Node* node = recording.last_node(); node != nullptr; node = node->previous)
+  for (const detail::Node* node = contents.last_node(); node != nullptr; node = node->previous)
     nodes.push_back(node);
   std::ranges::reverse(nodes);
   std::unordered_map<const detail::Slot*, std::string_view> names;
-  for (const auto& [name, parameter] : named) names.emplace(recording.find(parameter), name);
+  for (const auto& [name, parameter] : named) names.emplace(contents.find(parameter), name);
 
   std::string text = "digraph tape {\n  node [fontname=sans]\n  edge [fontname=sans fontsize=10]\n";
   int count = 0;

@@ -11,8 +11,8 @@
 #include "spool/core/files/atomic_file.h"
 #include "spool/core/files/reading.h"
 #include "spool/core/files/safetensors_header.h"
+#include "spool/core/runtime/observer.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/runtime/thread_state.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool {
@@ -94,8 +94,8 @@ TensorMap TensorFile::read_all() const {
 }
 
 void save(const Path& path, const TensorMap& tensors, const Metadata& metadata) {
-  if (detail::thread_state.recorder != nullptr)
-    fail("a plan cannot write {}; save outside the body", path.string());
+  detail::refuse_if_deferred(
+      fmt::format("a plan cannot write {}; save outside the body", path.string()));
   // Widest first, so that every tensor is aligned for readers that map the file.
   std::vector<const TensorMap::value_type*> order;
   for (const auto& named : tensors) order.push_back(&named);

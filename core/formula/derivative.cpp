@@ -7,7 +7,7 @@
 #include <numbers>
 #include <optional>
 
-#include "spool/core/formula/tracer.h"
+#include "spool/core/formula/program_builder.h"
 
 namespace spool::detail {
 namespace {
@@ -20,12 +20,13 @@ class Differentiator {
       : source_(source), shares_(source.code.size()) {
     for (ir::Instruction instruction : source.code) {
       for (int& argument : instruction.arguments) {
-        if (argument >= 0) argument = Tracer::instruction_of(values_[argument]);
+        if (argument >= 0) argument = ProgramBuilder::instruction_of(values_[argument]);
       }
       if (instruction.op == ir::Op::input || instruction.op == ir::Op::round_like)
         instruction.number += first_input;
       // The forward pass has made its checks.
-      values_.push_back(instruction.op == ir::Op::require ? Value(0) : Tracer::append(instruction));
+      values_.push_back(instruction.op == ir::Op::require ? Value(0)
+                                                          : ProgramBuilder::append(instruction));
     }
   }
 
@@ -121,13 +122,13 @@ class Differentiator {
 ir::Program derivative_of(const ir::Program& program, int wanted) {
   ir::Program result;
   result.input_count = first_input + program.input_count;
-  const Tracer tracer(result);
-  const Value dy = Tracer::append({.op = ir::Op::input, .number = 0});
+  const ProgramBuilder builder(result);
+  const Value dy = ProgramBuilder::append({.op = ir::Op::input, .number = 0});
   Differentiator differentiator(program);
   differentiator.give(program.outputs[0], dy, true);
   differentiator.run();
   for (int n = 0; n < wanted; ++n)
-    result.outputs.push_back(Tracer::instruction_of(differentiator.gradient_of_input(n)));
+    result.outputs.push_back(ProgramBuilder::instruction_of(differentiator.gradient_of_input(n)));
   return result;
 }
 

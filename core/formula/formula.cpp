@@ -1,12 +1,12 @@
 #include "spool/core/formula/formula.h"
 
 #include "spool/core/formula/derivative.h"
-#include "spool/core/formula/tracer.h"
+#include "spool/core/formula/program_builder.h"
 
 namespace spool {
 namespace {
 
-using detail::Tracer;
+using detail::ProgramBuilder;
 using ir::Op;
 
 /// Stands for `index_in_row` in a set of inputs.
@@ -24,15 +24,15 @@ ir::Program with_summed_outputs(ir::Program program) {
 
 }  // namespace
 
-ir::Program Formula::trace(int input_count, const void* function, Body body) {
+ir::Program Formula::build(int input_count, const void* function, Body body) {
   ir::Program program;
   program.input_count = input_count;
-  const Tracer tracer(program);
+  const ProgramBuilder builder(program);
   Values inputs;
   for (int n = 0; n < input_count; ++n)
-    inputs.push_back(Tracer::append({.op = Op::input, .number = n}));
+    inputs.push_back(ProgramBuilder::append({.op = Op::input, .number = n}));
   for (const Value output : body(function, inputs)) {
-    program.outputs.push_back(Tracer::instruction_of(output));
+    program.outputs.push_back(ProgramBuilder::instruction_of(output));
   }
   if (program.outputs.empty() || input_count + std::ssize(program.outputs) > max_operands) {
     fail("a formula needs an output, and at most {} inputs and outputs together", max_operands);
@@ -40,7 +40,8 @@ ir::Program Formula::trace(int input_count, const void* function, Body body) {
   return program;
 }
 
-Formula::Formula(ir::Program&& program) : program_(std::move(program)), serial_(++formula_count) {
+Formula::Formula(ir::Program&& program)
+    : program_(std::move(program)), serial_(++formula_count), hash_(detail::hash_of(program_)) {
   std::vector<InputSets> sets;
   for (const ir::Instruction& instruction : program_.code) {
     const Op op = instruction.op;

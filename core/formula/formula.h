@@ -52,6 +52,9 @@ class Formula {
   /// Unlike its address, this is never another formula's.
   std::int64_t serial() const { return serial_; }
 
+  /// Equal for formulas with equal programs.
+  std::uint64_t hash() const { return hash_; }
+
   /// Whether it reduces, or asks for an index or a size, so that `along` means something.
   bool has_rows() const { return has_rows_; }
   bool has_index() const { return has_index_; }
@@ -78,16 +81,17 @@ class Formula {
 
   template <class Function, std::size_t... N>
   Formula(const Function& function, std::index_sequence<N...> /*indices*/)
-      : Formula(trace(sizeof...(N), static_cast<const void*>(&function),
+      : Formula(build(sizeof...(N), static_cast<const void*>(&function),
                       [](const void* erased, const Values& inputs) {
                         static_cast<void>(inputs);
                         return Values{(*static_cast<const Function*>(erased))(inputs[N]...)};
                       })) {}
   explicit Formula(ir::Program&& program);
-  static ir::Program trace(int input_count, const void* function, Body body);
+  static ir::Program build(int input_count, const void* function, Body body);
 
   ir::Program program_;
   std::int64_t serial_;
+  std::uint64_t hash_;
   bool has_rows_ = false;
   bool has_index_ = false;
   std::vector<InputSets> inputs_;  // of each output

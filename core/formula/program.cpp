@@ -1,6 +1,9 @@
 #include "spool/core/formula/program.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "spool/core/hash.h"
 
 namespace spool::ir {
 namespace {
@@ -102,3 +105,18 @@ Program with_kinds(const Program& program, std::span<const DType> inputs,
 }
 
 }  // namespace spool::ir
+
+std::uint64_t spool::detail::hash_of(const ir::Program& program) {
+  std::uint64_t hash = mix(program.input_count, program.code.size());
+  for (const auto& [op, arguments, number, constant, kind] : program.code) {
+    hash = mix(hash, static_cast<int>(op) | static_cast<int>(kind) << 8 | number << 16);
+    for (const int argument : arguments) hash = mix(hash, argument);
+    if (op != ir::Op::constant) continue;
+    hash = mix(hash, std::bit_cast<std::uint64_t>(constant.real()));
+    hash = mix(mix(hash, constant.integer()), constant.is_integer());
+  }
+  for (const int output : program.outputs) hash = mix(hash, output);
+  for (const std::string& message : program.messages)
+    hash = mix(hash, std::hash<std::string>()(message));
+  return hash;
+}

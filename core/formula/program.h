@@ -63,3 +63,10 @@ inline Program with_kinds(const Program& program, std::span<const DType> operand
 }
 
 }  // namespace spool::ir
+
+namespace spool::detail {
+
+/// Equal for equal programs.
+std::uint64_t hash_of(const ir::Program& program);
+
+}  // namespace spool::detail

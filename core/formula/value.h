@@ -9,7 +9,7 @@
 namespace spool {
 
 namespace detail {
-class Tracer;
+class ProgramBuilder;
 }
 
 /// One element, while a `Formula` is being written down: arithmetic on it records instructions.
@@ -21,7 +21,7 @@ class Value {
   Value(T constant) : Value(Scalar(constant)) {}
 
  private:
-  friend class detail::Tracer;
+  friend class detail::ProgramBuilder;
   Value() = default;
   explicit Value(Scalar constant);
 

@@ -1,7 +1,7 @@
 #include "spool/core/layer/context.h"
 
+#include "spool/core/backend/running_layer.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/runtime/thread_state.h"
 
 namespace spool {
 
@@ -11,7 +11,7 @@ Context::Context(const LayerInfo& info, Runtime& runtime, Mode mode)
       backend_(runtime.backend()),
       mode_(mode),
       workspace_mark_(runtime.workspace_.mark()),
-      name_(detail::thread_state.layer, info.name) {}
+      name_(detail::running_layer, info.name) {}
 
 Context::~Context() { runtime_.workspace_.release_to(workspace_mark_); }
 

@@ -79,6 +79,26 @@ struct Elementwise {
   }
 };
 
+namespace detail {
+
+template <class Derived, ResultType Type>
+Elementwise<Derived, Type> elementwise_base(const Elementwise<Derived, Type>& layer);
+
+template <class L>
+using ElementwiseBase = decltype(elementwise_base(std::declval<L>()));
+
+// A method that a layer has not replaced still has the type of its base's.
+template <class L>
+  requires std::is_same_v<decltype(&L::infer), decltype(&ElementwiseBase<L>::infer)> &&
+               std::is_same_v<decltype(&L::forward), decltype(&ElementwiseBase<L>::forward)> &&
+               std::is_same_v<decltype(&L::keep), decltype(&ElementwiseBase<L>::keep)> &&
+               std::is_same_v<decltype(&L::backward), decltype(&ElementwiseBase<L>::backward)> &&
+               std::is_same_v<decltype(&L::numbers), decltype(&ElementwiseBase<L>::numbers)> &&
+               std::is_same_v<decltype(&L::rows), decltype(&ElementwiseBase<L>::rows)>
+inline constexpr bool has_only_formulas<L> = true;
+
+}  // namespace detail
+
 /// The same for a layer whose `value` also reduces rows, as `x - mean(x)` does. They lie along the
 /// last axis, unless it has a `rows()` of its own.
 template <class Derived>

@@ -2,8 +2,6 @@
 
 // What the forward pass, the backward pass and the shape solver have in common.
 
-#include <vector>
-
 #include "spool/core/layer/layer.h"
 #include "spool/core/runtime/runtime.h"
 
@@ -20,13 +18,12 @@ auto in_name_of(const LayerInfo& info, Step step) {
 }
 
 /// Gives each of `outputs` its layout, without data.
-void infer_outputs(const AnyLayer& layer, std::span<const Argument> inputs,
-                   std::span<Tensor> outputs);
-
-/// The held outputs of one evaluation of a function, in order, for later ones to use again.
-struct HeldOutputs {
-  std::vector<Tensor> values;
-  std::size_t next = 0;
-};
+inline void infer_outputs(const AnyLayer& layer, std::span<const Argument> inputs,
+                          std::span<Tensor> outputs) {
+  Inference inference(layer.info(), inputs, outputs);
+  layer.infer(inference);
+  if (inference.output_count() != std::ssize(outputs))
+    fail("infer states {} of {} outputs", inference.output_count(), outputs.size());
+}
 
 }  // namespace spool::detail

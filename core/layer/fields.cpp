@@ -4,9 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <optional>
+
+#include "spool/core/hash.h"
 
 namespace spool {
 namespace {
@@ -162,7 +165,29 @@ struct Fields::Codec<Axes> {
 };
 
 template <class T>
+void Fields::add_to_hash(const T& value) {
+  const auto add = [&](std::uint64_t word) { *hash_ = detail::mix(*hash_, word); };
+  if constexpr (std::is_same_v<T, double>) {
+    add(std::bit_cast<std::uint64_t>(value));
+  } else if constexpr (std::is_integral_v<T>) {
+    add(value);
+  } else if constexpr (std::is_same_v<T, Choice>) {
+    add(value.index);
+  } else if constexpr (std::is_same_v<T, Size2d>) {
+    add(value.height);
+    add(value.width);
+  } else if constexpr (std::is_same_v<T, Axes>) {
+    add(value.all_ ? -1 : value.count_);
+    for (int n = 0; n < value.count_; ++n) add(value.axes_[n]);
+  } else {
+    add(value.end() - value.begin());
+    for (const std::int64_t number : value) add(number);
+  }
+}
+
+template <class T>
 void Fields::visit(Text name, T& value, Text description, const FieldRules& rules) {
+  if (hash_ != nullptr) return add_to_hash(value);
   const auto values = [&] { return Codec<T>::values(value) + bounds_text(rules); };
   if (listing_ != nullptr) {
     listing_->push_back({std::string(name), values(), rules.required ? "" : Codec<T>::print(value),

@@ -63,6 +63,16 @@ class Fields {
     declaring.declare(fields);
   }
 
+  /// Equal for equal values of the fields.
+  template <class Declaring>
+  static std::uint64_t hash(Declaring& declaring) {
+    std::uint64_t hash = 1;
+    Fields fields;
+    fields.hash_ = &hash;
+    declaring.declare(fields);
+    return hash;
+  }
+
   template <class Declaring>
   static std::vector<FieldInfo> list(Declaring& declaring) {
     std::vector<FieldInfo> listing;
@@ -91,9 +101,12 @@ class Fields {
 
   template <class T>
   void visit(Text name, T& value, Text description, const FieldRules& rules);
+  template <class T>
+  void add_to_hash(const T& value);
   static void check_keys(const std::vector<FieldInfo>& fields,
                          std::span<const std::string> settings);
 
+  std::uint64_t* hash_ = nullptr;
   std::vector<FieldInfo>* listing_ = nullptr;
   const std::span<const std::string>* settings_ = nullptr;
 };

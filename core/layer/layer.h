@@ -23,6 +23,9 @@ namespace spool {
 ///     void keep(Keep&) const;           // backward may read every input and output
 ///     int output_count() const;         // as many as `info.outputs` names
 ///     void solve(Solving&) const;       // unknown sizes stop here
+///     static constexpr bool is_pure;    // false, so replay runs its C++ in every call
+///
+/// A pure layer reads nothing but its inputs and the fields that `declare` names.
 template <class L>
 concept Layer = requires(const L layer, Inference& inference, Forward& forward) {
   { L::info } -> std::convertible_to<LayerInfo>;
@@ -37,6 +40,8 @@ class AnyLayer {
 
   const LayerInfo& info() const { return info_; }
 
+  /// See `Layer`.
+  bool is_pure() const { return is_pure_; }
   virtual void declare(Fields& fields) = 0;
   virtual int output_count() const = 0;
   virtual void infer(Inference& inference) const = 0;
@@ -49,18 +54,36 @@ class AnyLayer {
   virtual AnyLayer* copy_into(std::pmr::memory_resource& arena) const = 0;
 
  protected:
-  explicit AnyLayer(const LayerInfo& info) : info_(info) {}
+  explicit AnyLayer(const LayerInfo& info, bool is_pure = false) : info_(info), is_pure_(is_pure) {}
 
  private:
   const LayerInfo& info_;
+  bool is_pure_;
 };
 
 namespace detail {
 
+/// Spool's own layers are all pure, which layers/authoring.h says once for them.
+template <class L>
+inline constexpr bool is_own_layer = false;
+
+/// True for an `Elementwise` layer that is nothing but its formulas, which cannot change.
+template <class L>
+inline constexpr bool has_only_formulas = false;
+
+template <Layer L>
+constexpr bool is_pure_layer() {
+  if constexpr (requires { L::is_pure; }) {
+    return L::is_pure;
+  } else {
+    return is_own_layer<L> || has_only_formulas<L>;
+  }
+}
+
 template <Layer L>
 class ErasedLayer final : public AnyLayer {
  public:
-  explicit ErasedLayer(L layer) : AnyLayer(L::info), layer_(std::move(layer)) {}
+  explicit ErasedLayer(L layer) : AnyLayer(L::info, is_pure_layer<L>()), layer_(std::move(layer)) {}
 
   void declare(Fields& fields) override {
     if constexpr (requires { layer_.declare(fields); }) layer_.declare(fields);

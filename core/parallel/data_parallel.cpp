@@ -10,8 +10,8 @@
 #include "spool/core/backend/run.h"
 #include "spool/core/hash.h"
 #include "spool/core/parallel/job.h"
-#include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/runtime/observer.h"
+#include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool {
@@ -87,7 +87,7 @@ class Averaging {
   }
 
   /// Sends the buckets that are ready, in the order that all ranks keep.
-  void send_finished(detail::Recording& tape) {
+  void send_finished(detail::TapeContents& tape) {
     for (; terms_.size() < buckets_.size(); send()) {
       const Bucket& bucket = buckets_[terms_.size()];
       for (; packed_ < bucket.end; ++packed_) {
@@ -187,7 +187,7 @@ class Averaging {
     Tensor is_real;
     if (!share.is_used) {
       const Tensor users = tallied(totals_.back(), first_flag + static_cast<std::int64_t>(n));
-      if (!backend_.device().is_host() || detail::thread_state.recorder != nullptr) {
+      if (!backend_.device().is_host() || detail::is_work_deferred()) {
         is_real = backend_.empty({}, DType::boolean);
         run(backend_, is_positive, {users}, {is_real});
       } else if (users.item() == 0) {
@@ -257,10 +257,10 @@ Tensor DataParallel::backward(Tape& tape, const Tensor& loss, const Operand& wei
     return view::reshape(loss, {});
   }
   Averaging averaging(*job, parameters_, options_.bucket_bytes, loss, weight);
-  detail::Recording& recording = detail::recording_of(tape);
-  const std::function<void()> send = [&] { averaging.send_finished(recording); };
-  const detail::Scope<const std::function<void()>*> listening(recording.listener, &send);
-  is_idle(weight) && !recording.follows(loss) ? tape.backward({}, {}) : tape.backward(loss);
+  detail::TapeContents& contents = detail::contents_of(tape);
+  const std::function<void()> send = [&] { averaging.send_finished(contents); };
+  const detail::Scope<const std::function<void()>*> listening(contents.listener, &send);
+  is_idle(weight) && !contents.follows(loss) ? tape.backward({}, {}) : tape.backward(loss);
   return averaging.finish();
 }
 

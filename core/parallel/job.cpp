@@ -8,10 +8,8 @@
 
 #include "spool/core/backend/plugin.h"
 #include "spool/core/backend/run.h"
-#include "spool/core/hash.h"
-#include "spool/core/replay/recorder.h"
+#include "spool/core/runtime/observer.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/runtime/thread_state.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool::detail {
@@ -65,6 +63,16 @@ std::shared_ptr<Job> still_there(const std::weak_ptr<Job>& job) {
   return locked;
 }
 
+/// It must never change, or a seeded run of several ranks would draw other numbers.
+std::uint64_t seed_for_rank(std::uint64_t drawn, int rank) {
+  const std::uint64_t product = (drawn ^ rank) * 0x9E3779B97F4A7C15;
+  return product ^ product >> 29;
+}
+
+operation::Exchange exchange(operation::Exchange::Action action) {
+  return {std::make_shared<const operation::Exchange::Action>(std::move(action))};
+}
+
 }  // namespace
 
 std::shared_ptr<Job> Job::join() {
@@ -101,28 +109,29 @@ Sums& Job::sums_on(const Device& device) {
 
 void Job::start_sum(Backend& backend, const std::string& action, const Tensor& term,
                     const Tensor& total) {
-  call_in_order(backend, "start " + action, {term}, {total},
-                [weak = weak_from_this(), action](Backend& runner, std::span<const Tensor> inputs,
-                                                  std::span<const Destination> outputs) {
-                  const std::shared_ptr<Job> job = still_there(weak);
-                  job->hosts_->announce(action);
-                  job->sums_on(runner.device()).start(inputs[0], outputs[0].tensor());
-                });
+  const auto start = [weak = weak_from_this(), action](Backend& runner, Inputs inputs,
+                                                       Outputs outputs) {
+    const std::shared_ptr<Job> job = still_there(weak);
+    job->hosts_->announce(action);
+    job->sums_on(runner.device()).start(*inputs[0].tensor(), outputs[0].tensor());
+  };
+  issue(backend, exchange({"start " + action, start}), List<Operand>{term},
+        List<Destination>{total});
 }
 
 void Job::finish_sums(Backend& backend, List<Tensor> terms, List<Tensor> totals) {
+  const auto finish = [weak = weak_from_this()](Backend& runner, Inputs, Outputs) {
+    still_there(weak)->sums_on(runner.device()).finish();
+  };
   std::vector<Destination> written;
   written.reserve(totals.size());
   for (const Tensor& total : totals) written.emplace_back(total, Request::add);
-  call_in_order(backend, "finish sums", terms, written,
-                [weak = weak_from_this()](Backend& runner, std::span<const Tensor>,
-                                          std::span<const Destination>) {
-                  still_there(weak)->sums_on(runner.device()).finish();
-                });
+  issue(backend, exchange({"finish sums", finish}),
+        std::vector<Operand>(terms.begin(), terms.end()), written);
 }
 
 void Job::meet(const std::string& action) {
-  if (thread_state.recorder != nullptr) fail("a rank cannot be {} within replay", action);
+  refuse_if_deferred(fmt::format("a rank cannot be {} within replay", action));
   hosts_->announce(action);
   hosts_->finish();
 }
@@ -155,7 +164,7 @@ void Job::separate(Random& random) {
   hosts_->broadcast(std::as_writable_bytes(std::span(roots)));
   if (broadcast(is_taken)[rank()] == 'n') return;
   random.seed(roots[0], roots[1]);
-  random.seed(mix(random.bits({}).item<std::int64_t>(), rank()));
+  random.seed(seed_for_rank(random.bits({}).item<std::int64_t>(), rank()));
 }
 
 void Job::separate_random_streams(const Device& device) {

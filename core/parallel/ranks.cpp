@@ -5,7 +5,7 @@
 #include "spool/core/backend/run.h"
 #include "spool/core/parallel/job.h"
 #include "spool/core/parallel/placement.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool {

@@ -1,22 +1,16 @@
-// Which plan to run, and when to record again.
+// One call of a `Replay`: follow the body, find its plan, run that, and hand the results over.
 
 #include "spool/core/replay/replay.h"
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <cstdlib>
-#include <list>
 
-#include "spool/core/backend/allocator.h"
-#include "spool/core/replay/passes.h"
-#include "spool/core/replay/trace.h"
-#include "spool/core/runtime/runtime.h"
+#include "spool/core/replay/follower.h"
+#include "spool/core/replay/repeats.h"
 
 namespace spool::detail {
 namespace {
-
-std::atomic<std::uint64_t> settings_version = 0;
 
 ReplayMode mode_to_use(ReplayMode asked) {
   const char* variable = std::getenv("SPOOL_REPLAY");
@@ -25,181 +19,164 @@ ReplayMode mode_to_use(ReplayMode asked) {
   if (name == "on") return ReplayMode::on;
   if (name == "check") return ReplayMode::check;
   if (name == "off") return ReplayMode::off;
-  fail("SPOOL_REPLAY must be on, check or off, not '{}'", name);
+  if (name == "skip_body") return ReplayMode::skip_body;
+  fail("SPOOL_REPLAY must be skip_body, on, check or off, not '{}'", name);
 }
 
-/// Before a plan's 2nd, 8th, 32nd, 128th and 512th run, and before every 1024th.
-bool is_check_due(std::uint64_t run) {
-  return run % 1024 == 0 ||
-         (run < 1024 && std::has_single_bit(run) && std::bit_width(run) % 2 == 0);
+/// Whether any tape on this thread could still record a layer.
+bool is_a_tape_recording() {
+  const TapeContents* tape = innermost(thread_state.tape);
+  return tape != nullptr && !tape->is_consumed();
 }
 
 /// Whether something on this thread needs to see each layer as it runs.
 bool is_watched(Runtime& runtime) {
-  return thread_state.recorder != nullptr || innermost(thread_state.recording) != nullptr ||
-         thread_state.finite_check != nullptr || thread_state.solver != nullptr ||
-         runtime.timers().running();
+  return thread_state.observer != nullptr || is_a_tape_recording() || runtime.timers().running();
 }
+
+/// Calls a function at the end of a scope.
+template <class Function>
+class AtExit {
+ public:
+  explicit AtExit(Function function) : function_(function) {}
+  ~AtExit() { function_(); }
+  AtExit(const AtExit&) = delete;
+  AtExit& operator=(const AtExit&) = delete;
+
+ private:
+  Function function_;
+};
 
 }  // namespace
 
-void settings_changed() { ++settings_version; }
-
 class Replayer::State {
  public:
-  State(Body body, const ReplayOptions& options)
-      : body_(std::move(body)), mode_(mode_to_use(options.mode)), max_plans_(options.max_plans) {
-    if (max_plans_ < 1) fail("replay: max_plans must be at least 1, not {}", max_plans_);
+  explicit State(const ReplayOptions& options)
+      : mode_(mode_to_use(options.mode)),
+        max_bytes_(options.max_bytes),
+        plans_(options, statistics) {}
+
+  void run(Invocation& invocation) {
+    const Leaves arguments = invocation.arguments();
+    const auto first = std::ranges::find_if(arguments.tensors, &Tensor::has_data);
+    Runtime& runtime =
+        first != arguments.tensors.end() ? Runtime::on((*first)->device()) : Runtime::current();
+    if (mode_ == ReplayMode::off || is_watched(runtime)) return invocation.run_body();
+
+    if (is_busy_.exchange(true, std::memory_order_acquire))
+      fail("replay: another thread is in this Replay; take turns, or give each thread its own");
+    const AtExit leave([&] { is_busy_.store(false, std::memory_order_release); });
+    if (mode_ != ReplayMode::skip_body) return follow_and_run(invocation, arguments, runtime, 0);
+
+    const std::uint64_t key = Repeats::key_of(arguments, runtime.backend());
+    if (auto repeated = repeats_.try_repeat(key, arguments, invocation, runtime, plans_))
+      return count_run(std::move(repeated));
+    follow_and_run(invocation, arguments, runtime, key);
+    repeats_.start_counting_losses(key);
   }
 
-  std::vector<Tensor> run(std::span<const Tensor> arguments) {
-    const auto first = std::ranges::find_if(arguments, &Tensor::has_data);
-    Runtime& runtime = first != arguments.end() ? Runtime::on(first->device()) : Runtime::current();
-    if (mode_ == ReplayMode::off || is_watched(runtime)) return body_(arguments);
-
-    Backend& backend = runtime.backend();
-    const auto chosen = entry_for(arguments, backend);
-    entries_.splice(entries_.begin(), entries_, chosen);
-    Entry& entry = entries_.front();
-    ++entry.runs;
-    ++statistics.runs;
-    statistics.recorded_calls = entry.cost.recorded_calls;
-    statistics.planned_calls = entry.cost.planned_calls;
-    statistics.live_bytes = entry.cost.live_bytes;
-    statistics.planned_bytes = entry.cost.planned_bytes;
-    statistics.planning_seconds = entry.cost.planning_seconds;
-
-    std::vector<Tensor> buffers;
-    entry.trace->bind(arguments, backend, buffers);
-    buffers[0] = block_of(entry.trace->plan.buffers[0].reach.end, backend);
-    entry.routine->run(buffers);
-    return entry.trace->finish(buffers);
-  }
-
-  std::string describe_last_plan() const {
-    return entries_.empty() ? "" : to_string(entries_.front().trace->plan);
-  }
+  std::string describe_last_plan() const { return last_ ? to_string(last_->plan()) : ""; }
 
   ReplayStatistics statistics;
 
  private:
-  struct Entry {
-    std::unique_ptr<Trace> trace;
-    std::unique_ptr<Routine> routine;
-    std::uint64_t settings = 0;  // the version under which it was last seen to be right
-    std::uint64_t runs = 0;
-    std::int64_t fewest_handles = 0;
-    ReplayStatistics cost{};
-  };
-  using Entries = std::list<Entry>;
-
-  Entries::iterator entry_for(std::span<const Tensor> arguments, Backend& backend) {
-    // It is read first, so that a body which changes settings itself is recorded every time.
-    const std::uint64_t settings = settings_version;
-    const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.settings == settings && entry.trace->holds_for(arguments, backend);
-    });
-    const bool is_known = known != entries_.end();
-    if (is_known && !has_lost_a_handle(*known) && mode_ != ReplayMode::check &&
-        !is_check_due(known->runs + 1))
-      return known;
-
+  void follow_and_run(Invocation& invocation, const Leaves& arguments, Runtime& runtime,
+                      std::uint64_t repeat_key) {
+    Backend& backend = runtime.backend();
+    Transcript& transcript = memory_.transcript;
     const auto start = std::chrono::steady_clock::now();
-    std::unique_ptr<Trace> trace = record(arguments, backend);
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (!entry->trace->holds_for(arguments, backend) ||
-          !entry->trace->difference_to(*trace).empty())
-        continue;
-      if (is_known && entry != known) break;
-      entry->settings = settings;
-      return entry;
+    const AtExit clean_up([&] { forget_run(); });
+    follow(invocation, runtime, backend);
+
+    const Ending ending(transcript);
+    const std::int64_t plans_before = statistics.plans;
+    std::shared_ptr<PreparedPlan> prepared =
+        plans_.plan_for(transcript, ending, arguments.tensors, backend);
+    if (statistics.plans != plans_before) {
+      prepared->figures.planning_seconds =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
-    if (is_known) refuse_change(known, *trace);
-
-    Entry entry = make_entry(std::move(trace), backend);
-    entry.settings = settings;
-    entry.fewest_handles = entry.trace->handle_count();
-    entry.cost.planning_seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    if (std::ssize(entries_) == max_plans_) entries_.pop_back();
-    return entries_.insert(entries_.begin(), std::move(entry));
+    if (mode_ == ReplayMode::skip_body)
+      repeats_.note_run(repeat_key, arguments, invocation, transcript, ending, prepared);
+    count_run(std::move(prepared));
+    run_plan(*last_, ending, backend);
   }
 
-  /// As after `model = best`, which is better found at once than at the next check.
-  static bool has_lost_a_handle(Entry& entry) {
-    const std::int64_t handles = entry.trace->handle_count();
-    return handles < std::exchange(entry.fewest_handles, std::min(entry.fewest_handles, handles));
+  void follow(Invocation& invocation, Runtime& runtime, Backend& backend) {
+    Transcript& transcript = memory_.transcript;
+    {
+      const Follower follower(runtime, backend, memory_,
+                              mode_ == ReplayMode::check ? Follower::Pace::run_every_layer
+                                                         : Follower::Pace::take_shortcuts);
+      invocation.run_body();
+      if (follower.has_run_a_layer() || mode_ == ReplayMode::check) ++statistics.recordings;
+    }
+    if (!transcript.refusal.empty()) fail("replay: {}", transcript.refusal);
+    if (is_a_tape_recording())
+      fail("replay: a tape that the body opens must be played or closed within the body");
+    transcript.names.check_loans();
   }
 
-  std::unique_ptr<Trace> record(std::span<const Tensor> arguments, Backend& backend) {
-    ++statistics.recordings;
-    const auto trace_with = [&](Trace::Arguments held) {
-      return std::make_unique<Trace>(body_, arguments, backend, held, statistics.recorded_calls);
+  void run_plan(PreparedPlan& prepared, const Ending& ending, Backend& backend) {
+    Transcript& transcript = memory_.transcript;
+    const std::span<const BufferName> names = prepared.names();
+    buffers_.reserve(names.size() + 2);
+    buffers_.push_back(plans_.block_for(prepared, backend));
+    for (const BufferName name : names) {
+      if (name < 0) transcript.names.point_at({name, 0}, buffers_.emplace_back());
+    }
+    const auto hand_over = [&](std::span<const BufferName> results) {
+      for (std::size_t n = names.size() - ending.results.size(); n < names.size(); ++n) {
+        if (std::ranges::binary_search(results, names[n]))
+          transcript.names.give_memory(names[n], std::move(buffers_[n + 1]));
+      }
     };
     try {
-      std::unique_ptr<Trace> trace = trace_with(Trace::Arguments::by_layout);
-      if (trace->holds_for(arguments, backend)) return trace;
-      return trace_with(Trace::Arguments::by_identity);
-    } catch (const Error& error) {
-      fail("replay: {}", error.what());
+      prepared.run(backend, buffers_);
+    } catch (const PlanFault& fault) {
+      hand_over(ending.outlasting_faults);
+      transcript.parameters.commit(fault.moment);
+      throw;
+    }
+    hand_over(ending.results);
+    transcript.parameters.commit();
+  }
+
+  void count_run(std::shared_ptr<PreparedPlan> prepared) {
+    last_ = std::move(prepared);
+    const ReplayStatistics counts = std::exchange(statistics, last_->figures);
+    statistics.runs = counts.runs + 1;
+    statistics.recordings = counts.recordings;
+    statistics.plans = counts.plans;
+  }
+
+  void forget_run() {
+    buffers_.clear();
+    Transcript& transcript = memory_.transcript;
+    transcript.clear();
+    // Shortcuts point into the catalog, and both come back within two runs.
+    if (memory_.shortcuts.bytes() + transcript.catalog->catalog_bytes() > max_bytes_) {
+      memory_.shortcuts.clear();
+      transcript.catalog = std::make_unique<Catalog>();
     }
   }
 
-  [[noreturn]] void refuse_change(Entries::iterator stale, const Trace& now) {
-    const std::string difference = stale->trace->difference_to(now);
-    entries_.erase(stale);
-    fail(
-        "replay: the body differs from its last recording {}. It may depend only on its arguments "
-        "and on tensors that are updated in place: pass what changes as an argument, or "
-        "assign() it",
-        difference);
-  }
-
-  Entry make_entry(std::unique_ptr<Trace> trace, Backend& backend) {
-    ++statistics.plans;
-    Plan& plan = trace->plan;
-    ReplayStatistics cost{.recorded_calls = std::ssize(plan.calls),
-                          .live_bytes = trace->live_bytes};
-    optimize(plan, {.live_bytes = trace->live_bytes,
-                    .host_threads = backend.device().is_host() ? backend.threads() : 0});
-    cost.planned_calls = std::ranges::count(plan.calls, 0, &Call::lane);
-    for (const Buffer& buffer : plan.buffers) {
-      if (buffer.role == Buffer::Role::temporary || buffer.role == Buffer::Role::result)
-        cost.planned_bytes += buffer.reach.end;
-    }
-    std::unique_ptr<Routine> routine = backend.prepare(plan);
-    return {.trace = std::move(trace), .routine = std::move(routine), .cost = cost};
-  }
-
-  /// All plans share one block, which is as large as the largest needs.
-  const Tensor& block_of(std::int64_t bytes, Backend& backend) {
-    Allocator& allocator = allocator_of(backend);
-    if (!block_.defined() || block_.count() < bytes ||
-        fields(block_).storage->allocator != &allocator) {
-      const bool had_one = std::exchange(block_, Tensor()).defined();
-      // Nothing else would use the old one, and a run of ever larger ones would all stay cached.
-      if (had_one) allocator.trim();
-      block_ = backend.empty({bytes}, DType::u8);
-    }
-    return block_;
-  }
-
-  Body body_;
   ReplayMode mode_;
-  int max_plans_;
-  Entries entries_;  // the last to run comes first
-  Tensor block_;
+  std::int64_t max_bytes_;
+  std::atomic<bool> is_busy_ = false;
+  FollowerMemory memory_;
+  PlanCache plans_;
+  Repeats repeats_;
+  std::shared_ptr<PreparedPlan> last_;
+  std::vector<Tensor> buffers_;
 };
 
-Replayer::Replayer(Body body, const ReplayOptions& options)
-    : state_(std::make_unique<State>(std::move(body), options)) {}
+Replayer::Replayer(const ReplayOptions& options) : state_(std::make_unique<State>(options)) {}
 Replayer::Replayer(Replayer&& other) noexcept = default;
 Replayer& Replayer::operator=(Replayer&& other) noexcept = default;
 Replayer::~Replayer() = default;
 
-std::vector<Tensor> Replayer::run(std::span<const Tensor> arguments) {
-  return state_->run(arguments);
-}
+void Replayer::run(Invocation& invocation) { state_->run(invocation); }
 const ReplayStatistics& Replayer::statistics() const { return state_->statistics; }
 std::string Replayer::describe_last_plan() const { return state_->describe_last_plan(); }
 

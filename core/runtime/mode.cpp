@@ -8,7 +8,7 @@ using detail::thread_state;
 
 Mode current_mode() {
   if (thread_state.mode != nullptr) return thread_state.mode->value;
-  return thread_state.open_tapes > 0 ? Mode::training : Mode::test;
+  return thread_state.training_tapes > 0 ? Mode::training : Mode::test;
 }
 
 ModeScope::ModeScope(Mode mode) : scope_(thread_state.mode, mode) {}

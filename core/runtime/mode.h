@@ -2,13 +2,14 @@
 
 #include <cstdint>
 
-#include "spool/core/runtime/scope.h"
+#include "spool/core/scope.h"
 
 namespace spool {
 
 enum class Mode : std::uint8_t { test, training };
 
-/// What the innermost `ModeScope` says; without one, training exactly while a tape is open.
+/// What the innermost `ModeScope` says; without one, training exactly while a tape is open
+/// whose `backward` has not run yet.
 Mode current_mode();
 
 /// Sets the mode on this thread while it lives.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spool/core/tensor/create.h"
+#include "spool/core/runtime/create.h"
 
 namespace spool {
 

@@ -1,35 +1,25 @@
 #pragma once
 
-#include <string_view>
-
 #include "spool/core/runtime/mode.h"
 
 namespace spool {
 
 class Backend;
 class Runtime;
-class ShapeSolver;
 
 namespace detail {
 
-class Recorder;
-class Recording;
-struct HeldOutputs;
+class Observer;
+class TapeContents;
 
 /// What the scopes that are open on a thread have set.
 struct ThreadState {
   Scope<Runtime*>* runtime = nullptr;
-  Scope<Recording*>* recording = nullptr;  // a pause is one without a recording
-  Scope<Recorder*>* recorder = nullptr;
+  Scope<TapeContents*>* tape = nullptr;  // `PauseRecording` opens a scope that holds null
+  Scope<Observer*>* observer = nullptr;  // and so does `Bypass`
   Scope<Mode>* mode = nullptr;
-  Scope<bool>* finite_check = nullptr;
-  Scope<ShapeSolver*>* solver = nullptr;
-  Scope<HeldOutputs*>* held = nullptr;
-  // For a backend that finds faults only later.
-  Scope<std::string_view>* layer = nullptr;  // its name goes in front of the error
-  Scope<bool>* update = nullptr;             // an optimizer's step, which a fault must stop
   Runtime* default_host_runtime = nullptr;
-  int open_tapes = 0;
+  int training_tapes = 0;  // open, and not yet played
 };
 
 /// Null if no scope is open.
@@ -40,16 +30,18 @@ T* innermost(const Scope<T*>* scope) {
 
 extern constinit thread_local ThreadState thread_state;
 
-Backend& recorder_for(Backend& backend);
+Backend& routed_by_observers(Backend& backend);
 
-/// Where calls meant for `backend` go: to replay's recorder, while there is one.
+/// Where calls meant for `backend` go: to an observer's interceptor, while there is one.
 inline Backend& routed(Backend& backend) {
-  return thread_state.recorder == nullptr ? backend : recorder_for(backend);
+  return thread_state.observer == nullptr ? backend : routed_by_observers(backend);
 }
 
 /// Says that something other than a tensor has changed which a replayed body may depend on, such
-/// as a module's mode. Each body is then recorded again before its next run.
+/// as a module's mode. A replay that skips its body runs it again in the next call.
 void settings_changed();
+/// How often that has been said.
+std::uint64_t settings_version();
 
 }  // namespace detail
 }  // namespace spool

@@ -6,7 +6,8 @@
 namespace spool::detail {
 
 Tensor Workspace::take(const Shape& shape, DType dtype) {
-  if (thread_state.recorder != nullptr) return routed(backend_).empty(shape, dtype);
+  // Observers tell tensors apart by their storage, so under one each gets its own.
+  if (thread_state.observer != nullptr) return routed(backend_).empty(shape, dtype);
   constexpr std::int64_t alignment = 64;
   const std::int64_t start = used_;
   const std::int64_t end =

@@ -4,10 +4,11 @@
 #include <limits>
 #include <numeric>
 
-#include "spool/core/layer/call.h"
 #include "spool/core/layer/engine.h"
 #include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/call.h"
+#include "spool/core/tape/contents.h"
+#include "spool/core/tape/layer_call.h"
 #include "spool/core/tape/tape.h"
 #include "spool/core/tensor/view.h"
 
@@ -40,21 +41,20 @@ Shape index_of(std::int64_t position, const Shape& shape) {
 }
 
 /// The function, made repeatable and reduced to one number.
-class Objective {
+class Objective final : detail::Observer {
  public:
   Objective(const detail::CheckedFunction& function, std::vector<Tensor>& inputs,
             const Device& device)
       : function_(function),
         inputs_(inputs),
         runtime_(Runtime::on(device)),
-        random_state_(runtime_.random().state().clone()),
-        holding_(detail::thread_state.held, &held_) {}
+        random_state_(runtime_.random().state().clone()) {}
 
   /// Draws the weights, and returns the tape's gradient for each input. No parameter's own
   /// gradient is touched.
   std::vector<std::vector<double>> gradients(std::uint64_t seed) {
     Tape tape;
-    detail::Recording& recording = detail::recording_of(tape);
+    detail::TapeContents& contents = detail::contents_of(tape);
     for (Tensor& input : inputs_) {
       if (is_real(input) && !detail::fields(input).is_parameter) tape.watch(input);
     }
@@ -64,15 +64,15 @@ class Objective {
     for (const Tensor& output : evaluate()) {
       const Tensor weight = random.normal(output.shape(), DType::f64);
       weights_.push_back(weight.to_vector<double>());
-      if (!recording.follows(output)) continue;
+      if (!contents.follows(output)) continue;
       outputs.push_back(output);
       weights.push_back(weight);
     }
-    recording.backward(outputs, weights);
+    contents.backward(outputs, weights);
 
     std::vector<std::vector<double>> result;
     for (const Tensor& input : inputs_) {
-      const detail::Slot* slot = recording.find(input);
+      const detail::Slot* slot = contents.find(input);
       const bool reached = slot != nullptr && slot->grad != nullptr;
       result.push_back(reached ? slot->grad->tensor.to_vector<double>()
                                : std::vector<double>(input.count()));
@@ -106,6 +106,11 @@ class Objective {
   }
 
  private:
+  bool take_call(detail::LayerCall& call) override {
+    if (call.held == nullptr) call.held = &held_;
+    return false;
+  }
+
   std::vector<Tensor> evaluate() {
     runtime_.random().state().assign(random_state_);
     held_.next = 0;
@@ -133,7 +138,6 @@ class Objective {
   Tensor random_state_;
   std::vector<std::vector<double>> weights_;
   detail::HeldOutputs held_;
-  detail::Scope<detail::HeldOutputs*> holding_;
 };
 
 /// Checks the floating inputs that `is_checked` accepts.

@@ -1,6 +1,6 @@
 #include "spool/core/tape/parameter.h"
 
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool {

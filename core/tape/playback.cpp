@@ -1,12 +1,11 @@
 // Reverse mode. Nodes lie in the order of their calls, so one loop from the last to the first
 // reaches each only after all that use its outputs.
 
-#include "spool/core/debug/checks.h"
 #include "spool/core/layer/engine.h"
-#include "spool/core/layer/timing.h"
 #include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 #include "spool/core/tape/tape.h"
+#include "spool/core/tape/timing.h"
 
 namespace spool::detail {
 namespace {
@@ -40,7 +39,8 @@ void play(Node& node) {
       Runtime& runtime = Runtime::on(output.slot->grad->tensor.device());
       Backward backward(node, runtime);
       timed(runtime, info, Pass::backward, [&] { node.layer->backward(backward); });
-      if (thread_state.finite_check != nullptr) check_gradients(node);
+      for (Observer* observer = Observer::first(); observer != nullptr; observer = observer->next())
+        observer->after_backward(node);
     });
   }
 }
@@ -75,7 +75,7 @@ void take_ownership(Backend& backend, const Slot& slot) {
 
 }  // namespace
 
-Destination Recording::destination(Backend& backend, Slot& slot) {
+Destination TapeContents::destination(Backend& backend, Slot& slot) {
   if (slot.grad != nullptr) {
     take_ownership(backend, slot);
     return {slot.grad->tensor, Request::add};
@@ -90,7 +90,7 @@ Destination Recording::destination(Backend& backend, Slot& slot) {
   return {gradient.tensor, Request::write};
 }
 
-void Recording::receive(Backend& backend, Slot& slot, const Tensor& given) {
+void TapeContents::receive(Backend& backend, Slot& slot, const Tensor& given) {
   if (given.shape() != slot.value.shape())
     fail("a tensor of {} was given a gradient of {}", slot.value.shape(), given.shape());
   if (slot.grad != nullptr || given.dtype() != slot.value.dtype() || !given.has_data()) {
@@ -103,7 +103,7 @@ void Recording::receive(Backend& backend, Slot& slot, const Tensor& given) {
   gradient.is_owned = false;
 }
 
-void Recording::backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients) {
+void TapeContents::backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients) {
   if (is_consumed_) fail("backward: this tape has been played already");
   if (outputs.size() != gradients.size()) {
     fail("backward: {} tensors were given {} gradients", outputs.size(), gradients.size());
@@ -135,7 +135,7 @@ void Recording::backward(std::span<const Tensor> outputs, std::span<const Tensor
 }
 
 // Parameters are listed from the last that was met to the first, which is the order of finishing.
-void Recording::play_for_listener() {
+void TapeContents::play_for_listener() {
   (*listener->value)();
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
     for (; last_node_ != slot->before_first_use; pop_node()) {
@@ -148,18 +148,18 @@ void Recording::play_for_listener() {
   for (; last_node_ != nullptr; pop_node()) play(*last_node_);
 }
 
-bool Recording::has_finished(const Tensor& parameter) const {
+bool TapeContents::has_finished(const Tensor& parameter) const {
   const Slot* slot = find(parameter);
   return slot == nullptr || slot->is_finished;
 }
 
-Tensor Recording::take_gradient(const Tensor& parameter) {
+Tensor TapeContents::take_gradient(const Tensor& parameter) {
   Slot* slot = find(parameter);
   if (slot == nullptr || slot->grad == nullptr) return {};
   return std::move(std::exchange(slot->grad, nullptr)->tensor);
 }
 
-void Recording::accumulate_into_parameters() {
+void TapeContents::accumulate_into_parameters() {
   // All that can run out of memory comes before the first parameter changes.
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
     if (slot->grad != nullptr) take_ownership(Runtime::on(slot->value.device()).backend(), *slot);

@@ -3,10 +3,10 @@
 
 #include "spool/core/tape/recompute.h"
 
-#include "spool/core/layer/call.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/call.h"
+#include "spool/core/tape/contents.h"
+#include "spool/core/tape/provenance.h"
 #include "spool/core/tape/tape.h"
 #include "spool/core/tensor/view.h"
 
@@ -17,12 +17,19 @@ using Function = std::function<Tensor(std::span<const Tensor>)>;
 
 thread_local Scope<bool>* recomputing = nullptr;
 
+/// Whether a `ShapeSolver` or the like takes the layers' calls, so that none reaches a tape.
+bool is_solving_shapes() {
+  const Observer* observer = Observer::first();
+  while (observer != nullptr && observer->lets_layers_run()) observer = observer->next();
+  return observer != nullptr;
+}
+
 /// Where the random streams stand that a function on these tensors may draw from.
 class RandomPositions {
  public:
   explicit RandomPositions(std::span<const Tensor> tensors) {
     // A plan has one runtime, which need not be the current one.
-    if (thread_state.recorder == nullptr || tensors.empty()) add(Runtime::current());
+    if (!is_work_deferred() || tensors.empty()) add(Runtime::current());
     for (const Tensor& tensor : tensors) {
       if (tensor.has_data()) add(Runtime::on(tensor.device()));
     }
@@ -43,12 +50,19 @@ class RandomPositions {
   std::vector<std::pair<Tensor, Tensor>> positions_;
 };
 
+/// How the result came about the first time.
+struct FirstRun {
+  std::uint64_t hash;
+  Provenance::Table table;
+};
+
 struct Recomputed {
   static constexpr LayerInfo info = {.name = "recompute",
                                      .inputs = {Port("data").optional().list()}};
   Function function;
   int argument_count;  // the parameters follow
   RandomPositions random;
+  std::shared_ptr<const FirstRun> first;
   const Tensor* result;  // good only during the call
 
   void infer(Inference& c) const { c.output_like(*result); }
@@ -60,7 +74,7 @@ struct Recomputed {
     inputs.reserve(c.input_count());
     for (int n = 0; n < c.input_count(); ++n) inputs.push_back(c.input(n));
     Tape tape;
-    Recording& inner = recording_of(tape);
+    TapeContents& inner = contents_of(tape);
     for (int n = 0; n < argument_count; ++n) {
       if (c.wants(n)) inner.watch(inputs[n]);
     }
@@ -81,8 +95,20 @@ struct Recomputed {
     const Scope<bool> repeat(recomputing, true);
     const RandomPositions now(arguments);
     random.restore();
-    Tensor y = function(arguments);
+    Tensor y;
+    bool is_as_before = false;
+    {
+      const Provenance provenance(first->table);
+      y = function(arguments);
+      is_as_before = provenance.hash_of(y) == first->hash;
+    }
     now.restore();
+    if (!is_as_before) {
+      fail(
+          "the function did not do the same again in backward: a tensor or a number that it uses "
+          "was overwritten after the forward pass, or a handle was bound to another tensor; pass "
+          "it as an argument, or capture it by value");
+    }
     return y;
   }
 };
@@ -92,16 +118,17 @@ struct Recomputed {
 bool is_recomputing() { return recomputing != nullptr; }
 
 Tensor recompute(Function function, List<Tensor> inputs) {
-  Recording* outer = innermost(thread_state.recording);
-  if (outer == nullptr || thread_state.solver != nullptr) return function(inputs);
+  TapeContents* outer = innermost(thread_state.tape);
+  if (outer == nullptr || outer->is_consumed() || is_solving_shapes()) return function(inputs);
 
   RandomPositions random(inputs);
   std::vector<Tensor> all(inputs.begin(), inputs.end());
   Tensor result;
+  auto first = std::make_shared<FirstRun>();
   {
     const ModeScope as_outside(current_mode());
     Tape tape;
-    Recording& inner = recording_of(tape);
+    TapeContents& inner = contents_of(tape);
     inner.refuse_tensors_of(*outer);
     std::vector<Tensor> arguments;
     for (const Tensor& input : inputs) {
@@ -110,16 +137,19 @@ Tensor recompute(Function function, List<Tensor> inputs) {
       arguments.push_back(input.defined() ? view::of(input) : input);
       if (outer->follows(input)) inner.watch(arguments.back());
     }
+    Provenance provenance;
     result = function(arguments);
+    first->hash = provenance.hash_of(result);
+    first->table = provenance.take_table();
     if (inner.refuses(result))
       fail("recompute: its result is on the tape outside, so it must be one of the arguments");
     if (!inner.follows(result)) return result;
     inner.slot_for(result);  // which may be a parameter itself
     for (Tensor& parameter : inner.parameters()) all.push_back(std::move(parameter));
   }
-  return call(
-      Recomputed{std::move(function), static_cast<int>(inputs.size()), std::move(random), &result},
-      std::vector<Argument>(all.begin(), all.end()));
+  return call(Recomputed{std::move(function), static_cast<int>(inputs.size()), std::move(random),
+                         first, &result},
+              std::vector<Argument>(all.begin(), all.end()));
 }
 
 }  // namespace spool::detail

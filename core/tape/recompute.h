@@ -13,7 +13,8 @@ bool is_recomputing();
 }  // namespace detail
 
 /// `function(inputs...)`, of which the tape keeps only the inputs: backward calls it again, in the
-/// same mode and with the same random numbers. So whatever it refers to must last until then. It
+/// same mode and with the same random numbers. So whatever it refers to must last until then, and
+/// stay the same, or backward throws. It
 /// may use parameters and constants freely, but other tensors on the tape only as its arguments.
 ///
 ///     x = recompute([&block](const Tensor& input) { return block(input); }, x);

@@ -1,46 +1,53 @@
 #include "spool/core/tape/tape.h"
 
+#include "spool/core/runtime/create.h"
 #include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
-#include "spool/core/tensor/create.h"
+#include "spool/core/tape/contents.h"
 
 namespace spool {
 namespace {
 
-using detail::Recording;
+using detail::Observer;
+using detail::TapeContents;
 using detail::thread_state;
 
 /// The last tape's arena, so that the next one asks the system for no memory.
-thread_local std::unique_ptr<Recording> spare_recording;
+thread_local std::unique_ptr<TapeContents> spare_contents;
 
 }  // namespace
 
 Tape::Tape()
-    : recording_(spare_recording ? std::move(spare_recording) : std::make_unique<Recording>()),
-      scope_(thread_state.recording, recording_.get()) {
-  recording_->open();
-  ++thread_state.open_tapes;
+    : contents_(spare_contents ? std::move(spare_contents) : std::make_unique<TapeContents>()),
+      scope_(thread_state.tape, contents_.get()) {
+  contents_->open();
+  ++thread_state.training_tapes;
 }
 
 Tape::~Tape() {
-  --thread_state.open_tapes;
+  if (!has_gradients_) --thread_state.training_tapes;
 
-  recording_->clear();
-  spare_recording = std::move(recording_);
+  contents_->clear();
+  spare_contents = std::move(contents_);
 }
 
-Recording& detail::recording_of(Tape& tape) { return *tape.recording_; }
+TapeContents& detail::contents_of(Tape& tape) {
+  for (Observer* observer = Observer::first(); observer != nullptr; observer = observer->next())
+    observer->before_opening(*tape.contents_);
+  return *tape.contents_;
+}
 
 void Tape::watch(Tensor& tensor) {
   if (detail::fields(tensor).is_parameter)
     fail("watch: a parameter needs no watching; its gradient is its grad()");
   // A handle can be on one tape only.
-  for (const detail::Scope<Recording*>* open = thread_state.recording; open != nullptr;
+  for (const detail::Scope<TapeContents*>* open = thread_state.tape; open != nullptr;
        open = open->outer()) {
     if (open == &scope_ || open->value == nullptr || !open->value->follows(tensor)) continue;
     fail("watch: another open tape follows this tensor; watch detach(x) instead");
   }
-  recording_->watch(tensor);
+  for (Observer* observer = Observer::first(); observer != nullptr; observer = observer->next())
+    observer->before_watching(*contents_, tensor);
+  contents_->watch(tensor);
 }
 
 void Tape::backward(const Tensor& loss) {
@@ -50,13 +57,17 @@ void Tape::backward(const Tensor& loss) {
 }
 
 void Tape::backward(List<Tensor> outputs, List<Tensor> gradients) {
-  recording_->backward(outputs, gradients);
-  recording_->accumulate_into_parameters();
+  Observer* observer = Observer::first();
+  while (observer != nullptr && !observer->take_backward(*contents_, outputs, gradients))
+    observer = observer->next();
+  if (observer == nullptr) contents_->backward(outputs, gradients);
+  contents_->accumulate_into_parameters();
   has_gradients_ = true;
+  --thread_state.training_tapes;
 }
 
 Tensor Tape::grad(const Tensor& watched) const {
-  const detail::Slot* slot = recording_->find(watched);
+  const detail::Slot* slot = contents_->find(watched);
   if (slot == nullptr || !slot->is_watched) {
     fail("grad: this tape does not watch the tensor {}; a parameter has its own grad()",
          watched.shape());
@@ -67,6 +78,6 @@ Tensor Tape::grad(const Tensor& watched) const {
   return slot->grad->is_owned ? slot->grad->tensor : slot->grad->tensor.clone();
 }
 
-PauseRecording::PauseRecording() : scope_(thread_state.recording, nullptr) {}
+PauseRecording::PauseRecording() : scope_(thread_state.tape, nullptr) {}
 
 }  // namespace spool

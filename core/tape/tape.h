@@ -3,15 +3,15 @@
 #include <memory>
 
 #include "spool/core/backend/operand.h"
-#include "spool/core/runtime/scope.h"
+#include "spool/core/scope.h"
 
 namespace spool {
 
 class Tape;
 
 namespace detail {
-class Recording;
-Recording& recording_of(Tape& tape);
+class TapeContents;
+TapeContents& contents_of(Tape& tape);
 }  // namespace detail
 
 /// While it lives, it records the layers that are called on this thread on parameters, on watched
@@ -28,7 +28,8 @@ class Tape {
   void watch(Tensor& tensor);
 
   /// Adds the gradient of `loss`, which has one element, to each parameter's. This consumes the
-  /// tape: it records nothing more. If it throws, no parameter's gradient has changed.
+  /// tape: it records nothing more, and no longer sets training mode. If it throws, no parameter's
+  /// gradient has changed.
   void backward(const Tensor& loss);
   /// The same for any tensors, given the gradient of each.
   void backward(List<Tensor> outputs, List<Tensor> gradients);
@@ -37,10 +38,10 @@ class Tape {
   Tensor grad(const Tensor& watched) const;
 
  private:
-  friend detail::Recording& detail::recording_of(Tape& tape);
+  friend detail::TapeContents& detail::contents_of(Tape& tape);
 
-  std::unique_ptr<detail::Recording> recording_;
-  detail::Scope<detail::Recording*> scope_;
+  std::unique_ptr<detail::TapeContents> contents_;
+  detail::Scope<detail::TapeContents*> scope_;
   bool has_gradients_ = false;
 };
 
@@ -50,7 +51,7 @@ class PauseRecording {
   [[nodiscard]] PauseRecording();
 
  private:
-  detail::Scope<detail::Recording*> scope_;
+  detail::Scope<detail::TapeContents*> scope_;
 };
 
 }  // namespace spool

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <initializer_list>
 #include <string>
 
@@ -36,6 +37,8 @@ class Axes {
   friend std::string to_string(const Axes& axes);
 
  private:
+  friend class Fields;
+
   std::array<int, max_rank> axes_{};
   int count_ = 0;
   bool all_ = true;

@@ -25,7 +25,15 @@ struct alignas(64) Storage {
   Allocator* allocator = nullptr;  // null if the memory is borrowed from the caller
   Storage* next_free = nullptr;
   int size_class = 0;
-  int name = 0;  // not 0 for a placeholder, which replay records with and which has no memory
+  // Not 0 for a placeholder, which stands for a tensor in a replayed body and has no memory. It is
+  // negative if the replayed call has failed, so that no values will ever come.
+  int name = 0;
+  std::uint64_t serial = 0;  // tells the uses of one cached block apart
+  bool is_kept = false;      // a placeholder that a tape needs, so it must not be overwritten
+  // A replay that skips its body asks for `losses`, and so sees that a handle was bound to
+  // something else.
+  std::atomic<bool> counts_losses{false};
+  std::atomic<std::uint32_t> losses{0};
   MemoryBlock block{nullptr, nullptr};
   Device device;
   std::shared_ptr<ParameterState> parameter;
@@ -33,6 +41,18 @@ struct alignas(64) Storage {
 
 /// Called for the last owner, on any thread.
 void release(Storage* storage) noexcept;
+
+/// Counts that a handle has let go of the storage, unless `IgnoreLosses` lives on this thread.
+void count_loss(Storage& storage) noexcept;
+
+/// For code that copies handles and cannot rebind any of the user's, such as a running plan.
+class IgnoreLosses {
+ public:
+  [[nodiscard]] IgnoreLosses();
+  ~IgnoreLosses();
+  IgnoreLosses(const IgnoreLosses&) = delete;
+  IgnoreLosses& operator=(const IgnoreLosses&) = delete;
+};
 
 /// An owner of a `Storage`. Unlike a shared_ptr it needs no allocation of its own.
 class StorageRef {
@@ -45,16 +65,27 @@ class StorageRef {
   StorageRef(const StorageRef& other) : storage_(other.storage_) {
     if (storage_ != nullptr) storage_->owners.fetch_add(1, std::memory_order_relaxed);
   }
-  StorageRef(StorageRef&& other) noexcept : storage_(std::exchange(other.storage_, nullptr)) {}
+  StorageRef(StorageRef&& other) noexcept : storage_(std::exchange(other.storage_, nullptr)) {
+    if (storage_ != nullptr) note_loss();
+  }
   StorageRef& operator=(StorageRef other) noexcept {
     std::swap(storage_, other.storage_);
     return *this;
   }
   ~StorageRef() {
     if (storage_ == nullptr) return;
+    note_loss();
     if (is_sole() || storage_->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) {
       release(storage_);
     }
+  }
+
+  /// One more owner of a storage that has one already.
+  static StorageRef share(Storage* storage) {
+    storage->owners.fetch_add(1, std::memory_order_relaxed);
+    StorageRef shared;
+    shared.storage_ = storage;
+    return shared;
   }
 
   Storage* get() const { return storage_; }
@@ -63,6 +94,11 @@ class StorageRef {
   bool is_sole() const { return storage_->owners.load(std::memory_order_acquire) == 1; }
 
  private:
+  void note_loss() const {
+    if (storage_->counts_losses.load(std::memory_order_relaxed)) [[unlikely]]
+      count_loss(*storage_);
+  }
+
   Storage* storage_ = nullptr;
 };
 

@@ -14,10 +14,10 @@ class Tensor;
 
 namespace detail {
 
-/// Which recording made a tensor, and its slot there. To any other recording it is a constant.
+/// Which tape made a tensor, and the tensor's number there. To any other tape it is a constant.
 struct Origin {
   std::uint64_t serial = 0;
-  void* slot = nullptr;
+  std::size_t number = 0;
 };
 
 struct TensorFields {
@@ -161,6 +161,12 @@ inline void describe(Tensor& tensor, const Shape& shape, const Strides& strides,
   self.defined = true;
 }
 
+/// What becomes of a tensor that was moved into a layer and overwritten.
+inline void leave_undefined(Tensor& tensor) {
+  fields(tensor).storage = {};
+  fields(tensor).defined = false;
+}
+
 /// Whether the elements fill a range of memory, in any order of the axes.
 bool is_dense(const Tensor& tensor);
 
@@ -171,7 +177,8 @@ inline bool shares_storage(const Tensor& a, const Tensor& b) {
 /// Whether the storage may be overwritten without anyone else seeing it.
 inline bool is_unshared(const Tensor& tensor) {
   const StorageRef& storage = fields(tensor).storage;
-  return storage && storage.is_sole() && storage->allocator != nullptr && !storage->parameter;
+  return storage && storage.is_sole() && storage->allocator != nullptr && !storage->parameter &&
+         !storage->is_kept;
 }
 
 /// Whether the memory of `spare` may be reused for a tensor laid out as `wanted`.

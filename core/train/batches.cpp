@@ -6,7 +6,7 @@
 #include "spool/core/parallel/job.h"
 #include "spool/core/parallel/ranks.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
 #include "spool/core/train/module.h"
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "spool/core/runtime/create.h"
 #include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/parameter.h"
-#include "spool/core/tensor/create.h"
 
 namespace spool {
 

@@ -6,8 +6,9 @@
 #include "spool/core/backend/run.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/runtime/thread_state.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
+#include "spool/core/train/updating.h"
 
 namespace spool {
 
@@ -26,9 +27,6 @@ Optimizer::Optimizer(Parameters parameters, double lr)
 
 void Optimizer::set_lr(double lr) {
   if (!std::isfinite(lr) || lr < 0) fail("lr must be a number of at least 0, not {}", lr);
-  // An optimizer that the body itself makes starts anew in every run, so its rate may be fixed.
-  if (detail::thread_state.recorder != nullptr && detail::fields(exact_lr_).storage->name == 0)
-    fail("a plan would repeat this learning rate for ever; call set_lr outside the body");
   copy(Runtime::on(exact_lr_.device()).backend(), lr, exact_lr_);
 }
 
@@ -50,7 +48,8 @@ void Optimizer::set_group(const Parameters& group, const GroupOptions& options) 
 }
 
 void Optimizer::step() {
-  const detail::Scope<bool> updating(detail::thread_state.update, true);
+  std::optional<detail::Updating> updating;
+  if (Runtime::on(exact_lr_.device()).backend().finds_faults_late()) updating.emplace();
   static const Formula scale = [](Value rate, Value factor) { return rate * factor; };
   Backend& backend = Runtime::on(exact_lr_.device()).backend();
   copy(backend, exact_lr_, rounded_lr_);

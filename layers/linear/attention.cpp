@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "spool/core/runtime/create.h"
 #include "spool/core/runtime/mode.h"
-#include "spool/core/tensor/create.h"
 #include "spool/layers/authoring.h"
 #include "spool/layers/elementwise.h"
 #include "spool/layers/linear.h"

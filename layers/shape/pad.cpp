@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "spool/core/tensor/create.h"
+#include "spool/core/runtime/create.h"
 #include "spool/layers/elementwise.h"
 #include "spool/layers/indexing.h"
 #include "spool/layers/shape.h"

@@ -253,3 +253,22 @@ TEST_CASE("what is not recorded refuses to lose a gradient") {
   tape.backward(sum(y));
   CHECK_VALUES(w.grad(), {2, 2});
 }
+
+TEST_CASE("a tape that has been played no longer sets training mode, but an outer one does") {
+  const Parameter w(ones({}));
+  Tape outer;
+  const Tensor loss = w * 2;
+  {
+    Tape inner;
+    inner.backward(w * 3);
+    CHECK(current_mode() == Mode::training);
+  }
+  CHECK(current_mode() == Mode::training);
+  outer.backward(loss);
+  CHECK(current_mode() == Mode::test);
+  {
+    const Tape later;
+    CHECK(current_mode() == Mode::training);
+  }
+  CHECK(current_mode() == Mode::test);
+}

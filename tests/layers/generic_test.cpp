@@ -5,7 +5,7 @@
 #include <set>
 
 #include "layers/trial.h"
-#include "spool/core/tape/recording.h"
+#include "spool/core/tape/contents.h"
 
 namespace {
 
@@ -106,7 +106,7 @@ TEST_CASE("values and gradients are the same replayed" * heavy) {
         for (const int n : trial.differentiable()) tape.watch(inputs[n]);
         std::vector<Tensor> results = forward(*trial.layer, inputs);
         if (trial.differentiable().empty() || !is_floating(results[0].dtype())) return results;
-        if (!detail::recording_of(tape).follows(results[0])) return results;
+        if (!detail::contents_of(tape).follows(results[0])) return results;
         tape.backward({results[0]}, {cos(detach(results[0]))});
         for (const int n : trial.differentiable()) results.push_back(tape.grad(inputs[n]));
         return results;

@@ -63,3 +63,42 @@ TEST_CASE("recompute loses no gradient silently") {
   tape.backward(sum(of_constant + both_ways + recompute([&]() -> const Tensor& { return w; })));
   CHECK_VALUES(w.grad(), {6, 6});
 }
+
+TEST_CASE("recompute refuses a function that has changed by the time of backward") {
+  for (const ReplayMode mode : {ReplayMode::off, ReplayMode::on}) {
+    const Parameter w(ones({2}));
+    Tensor mask = ones({2});
+    Tensor cached;
+    double factor = 1;
+    std::vector<float> host = {1, 2};
+    Dropout drop(0.5);
+    const auto function = [&](const Tensor& x) {
+      if (!cached.defined()) cached = arange(2, {});
+      return drop(x * mask * factor * from_values(host) + cached);
+    };
+    const auto error_after = [&](const std::function<void()>& change) {
+      return error_of([&] {
+        replay(
+            [&] {
+              cached = Tensor();
+              Tape tape;
+              const Tensor loss = sum(recompute(function, w));
+              change();
+              tape.backward(loss);
+            },
+            {.mode = mode})();
+      });
+    };
+    const Tensor other = ones({2});
+    const std::array<std::function<void()>, 5> changes = {
+        [&] { mask.assign(zeros({})); }, [&] { mask = other; }, [&] { ++factor; },
+        [&] { ++host[1]; }, [&] { set_mode(drop, Mode::test); }};
+    const std::string without_change = error_after([] {});
+    CHECK(w.has_grad());
+    for (const auto& change : changes) {
+      const std::string message = error_after(change);
+      CHECK_NE(message, without_change);
+      CHECK_MESSAGE(message.find("did not do the same again") != std::string::npos, message);
+    }
+  }
+}

@@ -99,6 +99,7 @@ TEST_CASE("replay follows shapes, schedules, freezing, modes, held gradients and
     const Numbers replayed = seen_in_training(ReplayMode::on, walk);
     CHECK_EQ(difference(replayed, eager, 1e-4), "");
     CHECK_EQ(seen_in_training(ReplayMode::check, walk), replayed);
+    CHECK_EQ(seen_in_training(ReplayMode::skip_body, walk), replayed);
   }
 }
 
@@ -196,17 +197,6 @@ TEST_CASE("a plan advances the versions of the tensors that it writes") {
   CHECK_REFUSED("overwritten", tape.backward(loss));
 }
 
-TEST_CASE("a captured handle that is bound to another tensor is noticed at the next call") {
-  Tensor outside = tensor_of({3});
-  auto read = replay([&] { return outside * 1; });
-  auto other = replay([&] { return outside * 2; });
-  for (int n = 0; n < 3; ++n) read();
-  other();
-  outside = outside + 1;
-  CHECK_REFUSED("differs", read());
-  CHECK_VALUES(read(), {4});
-}
-
 TEST_CASE("replay carries a recurrent state") {
   const auto cell = [](const Tensor& gates, const LstmState& state) {
     return lstm_cell(gates, state.cell + state.hidden);
@@ -216,45 +206,6 @@ TEST_CASE("replay carries a recurrent state") {
   const LstmState start{ones({2, 2}), zeros({2, 2})};
   const LstmState end = step(gates, step(gates, start));
   CHECK_CLOSE(end.hidden, 1e-5, numbers(cell(gates, cell(gates, start)).hidden));
-}
-
-TEST_CASE("a body that changes is refused at its second call, with the place") {
-  const Tensor x = tensor_of({1, 2});
-  double factor = 1;
-  auto scaled = replay([&](const Tensor& a) { return tanh(a) * factor++; });
-  scaled(x);
-  CHECK_REFUSED("before mul", scaled(x));
-
-  Tensor rebound = x;
-  auto read = replay([&] { return rebound + 1; });
-  read();
-  rebound = tensor_of({3, 4});
-  CHECK_REFUSED("differs from its last recording at call", read());
-  CHECK_VALUES(read(), {4, 5});
-
-  float value = 0;
-  auto constant = replay([&] { return from_values({value++}); });
-  constant();
-  CHECK_REFUSED("differs", constant());
-
-  int calls = 0;
-  auto chosen = replay([&](const Tensor& a, const Tensor& b) { return calls++ == 0 ? a : b; });
-  chosen(x, rebound);
-  CHECK_REFUSED("what it returns", chosen(x, rebound));
-}
-
-TEST_CASE("a later change is found now and then, or at once when every call is checked") {
-  for (const ReplayMode mode : {ReplayMode::on, ReplayMode::check}) {
-    double factor = 1;
-    auto step = replay([&] { return ones({2}) * factor; }, {.mode = mode});
-    for (int n = 0; n < 3; ++n) step();
-    CHECK_EQ(step.statistics().recordings, mode == ReplayMode::on ? 2 : 3);
-    factor = 2;
-    if (mode == ReplayMode::on) {
-      for (int n = 3; n < 7; ++n) step();
-    }
-    CHECK_REFUSED("differs", step());
-  }
 }
 
 TEST_CASE("loading an optimizer's settings and regrouping reach a plan") {
@@ -299,8 +250,21 @@ TEST_CASE("what a plan cannot repeat is refused, and changes nothing") {
   says(refusal([](const Tensor& loss) { loss.item(); }), "on the host");
   says(refusal([](const Tensor& loss) { loss.address(); }), "has no memory");
   Tensor escaped;
-  says(refusal([&](const Tensor& loss) { escaped = loss; }), "outlives it");
-  CHECK_REFUSED("while replay recorded", escaped.item());
+  const auto escape_and_throw = [&](const Tensor& loss) {
+    escaped = loss;
+    fail("the body's own");
+  };
+  CHECK_EQ(refusal(escape_and_throw), "the body's own");
+  CHECK_REFUSED("the replayed call that was to compute it failed", escaped.item());
+  CHECK_REFUSED("the replayed call that was to compute it failed",
+                replay([&] { return -escaped; })());
+  says(refusal([](const Tensor& loss) { error_of([&] { loss.item(); }); }), "on the host");
+  says(refusal([](const Tensor& loss) { error_of([&] { loss.address(); }); }), "has no memory");
+  says(refusal([&](const Tensor&) { error_of([&] { save("never-written", {{"w", w}}); }); }),
+       "save outside");
+  std::optional<Tape> open;
+  CHECK_REFUSED("must be played or closed", replay([&] { open.emplace(); })());
+  open.reset();
   Runtime other;
   says(refusal([&](const Tensor&) { other.random().uniform({1}); }), "one runtime");
   if (tested_device().is_host()) {
@@ -311,6 +275,11 @@ TEST_CASE("what a plan cannot repeat is refused, and changes nothing") {
          "borrows memory");
     std::array memory = {1.0F, 2.0F, 3.0F};
     const Tensor front = borrow(std::span(memory).first(2), {2});
+    CHECK_REFUSED("changes borrowed memory", replay([&] {
+                    Tensor y = front * 2;
+                    memory[0] = 5;
+                    return y + front;
+                  })());
     CHECK_REFUSED("overlaps another", replay([&](const Tensor& x) { front.assign(x + 1); })(
                                           borrow(std::span(memory).last(2), {2})));
   }
@@ -366,6 +335,7 @@ TEST_CASE("SPOOL_REPLAY overrides the mode") {
   };
   CHECK_EQ(runs_with("off"), 0);
   CHECK_EQ(runs_with("check"), 1);
+  CHECK_EQ(runs_with("skip_body"), 1);
   CHECK_REFUSED("on, check or off, not 'no'", runs_with("no"));
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "spool/core/replay/plan.h"
+#include "spool/core/plan/plan.h"
 
 namespace spool::detail::cpu {
 
@@ -21,6 +21,9 @@ class MachineCode {
   ~MachineCode();
   MachineCode(const MachineCode&) = delete;
   MachineCode& operator=(const MachineCode&) = delete;
+
+  /// Brings the constants up to date with the plan's variable numbers.
+  void reread_variables();
 
   /// For each call, or null.
   std::vector<Kernel> kernels;

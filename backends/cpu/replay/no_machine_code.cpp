@@ -10,5 +10,6 @@ struct MachineCode::Memory {};
 
 MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {}
 MachineCode::~MachineCode() = default;
+void MachineCode::reread_variables() {}
 
 }  // namespace spool::detail::cpu

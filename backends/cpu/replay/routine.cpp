@@ -1,4 +1,4 @@
-// A plan on the host: machine code for its formulas, and a thread for each lane of a section.
+// A plan on the host: machine code for its formulas, and a thread for each part of a section.
 
 #include <algorithm>
 #include <exception>
@@ -9,6 +9,7 @@
 #include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/replay/machine_code.h"
+#include "spool/backends/cpu/replay/poisoned_block.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -19,51 +20,65 @@ constexpr std::int64_t most_work_alone = 2 << 20;
 std::vector<const Call*> calls_to_compile(const Plan& plan, int threads) {
   std::vector<const Call*> calls;
   for (const Call& call : plan.calls) {
-    if (call.kind == Call::Kind::formula &&
-        (call.section >= 0 || threads == 1 || work_of(call) <= most_work_alone))
+    if (call.is_map() && (call.section >= 0 || threads == 1 || work_of(call) <= most_work_alone))
       calls.push_back(&call);
   }
   return calls;
 }
 
+/// Under AddressSanitizer each call runs by itself where it can, so that only its operands are
+/// open.
+bool runs_together(const Call& a, const Call& b) {
+  return a.section == b.section && (a.section >= 0 || !HWY_IS_ASAN);
+}
+
 class HostRoutine final : public Routine {
  public:
-  HostRoutine(Backend& backend, const Plan& plan, std::span<const Call* const> compiled)
-      : backend_(backend), plan_(plan), code_(compiled), steps_(plan.calls.size()) {
+  HostRoutine(const Plan& plan, std::span<const Call* const> compiled)
+      : plan_(plan), code_(compiled), steps_(plan.calls.size()) {
     for (std::size_t n = 0; n < compiled.size(); ++n) {
       if (code_.kernels[n] == nullptr) continue;
       const Call& call = *compiled[n];
-      steps_[&call - plan.calls.data()] = {code_.kernels[n], addresses_.size(),
-                                           denormals_for_machine_code(call.formula->program())};
+      steps_[&call - plan.calls.data()] = {
+          code_.kernels[n], addresses_.size(),
+          denormals_for_machine_code(call.map().formula->program())};
       for (std::size_t operand = 0; operand < call.inputs.size() + call.outputs.size(); ++operand) {
         const Access& access = call.operand(operand);
-        if (access.has_data()) uses_[access.buffer].push_back({addresses_.size(), access.offset});
+        if (access.has_data() && access.variable != nullptr) {
+          moving_uses_.emplace_back(addresses_.size(), &access);
+        } else if (access.has_data()) {
+          uses_[access.buffer].push_back({addresses_.size(), access.offset});
+        }
         addresses_.push_back(nullptr);
       }
     }
     for (std::size_t n = 0; n < plan.calls.size(); ++n) {
       const Call& call = plan.calls[n];
-      const bool begins = n == 0 || call.section != plan.calls[n - 1].section;
+      const bool begins = n == 0 || !runs_together(plan.calls[n - 1], call);
       if (begins) runs_.push_back({n});
-      if (!begins && call.lane != plan.calls[n - 1].lane) runs_.back().push_back(n);
-      if (n + 1 == plan.calls.size() || call.section != plan.calls[n + 1].section)
+      if (!begins && call.part != plan.calls[n - 1].part) runs_.back().push_back(n);
+      if (n + 1 == plan.calls.size() || !runs_together(call, plan.calls[n + 1]))
         runs_.back().push_back(n + 1);
     }
   }
 
-  void run(std::span<const Tensor> buffers) override {
+  void run(Backend& backend, std::span<const Tensor> buffers) override {
     for (std::size_t n = 0; n < buffers.size(); ++n) {
       auto* start = static_cast<std::byte*>(buffers[n].address());
       if (std::exchange(starts_[n], start) == start) continue;
       for (const Use& use : uses_[n]) addresses_[use.place] = start + use.offset;
     }
+    for (const auto& [place, access] : moving_uses_)
+      addresses_[place] = starts_[access->buffer] + access->offset_now();
+    code_.reread_variables();
+    const PoisonedBlock block(buffers[0]);
     for (const std::vector<std::size_t>& edges : runs_) {
-      if (edges.size() == 2) {
+      const auto calls = std::span(plan_.calls).subspan(edges[0], edges.back() - edges[0]);
+      block.with_open(calls, [&] {
         std::size_t step = edges[0];
-        run_steps(backend_, step, edges[1], buffers);
-      } else {
-        run_section(edges, buffers);
-      }
+        edges.size() == 2 ? run_steps(backend, step, edges[1], buffers)
+                          : run_section(backend.threads(), edges, buffers);
+      });
     }
   }
 
@@ -91,19 +106,20 @@ class HostRoutine final : public Routine {
     }
   }
 
-  /// Of several lanes' faults, it throws the one that a single thread would have met first.
-  void run_section(const std::vector<std::size_t>& edges, std::span<const Tensor> buffers) const {
+  /// Of several parts' faults, it throws the one that a single thread would have met first.
+  void run_section(int threads, const std::vector<std::size_t>& edges,
+                   std::span<const Tensor> buffers) const {
     std::mutex mutex;
     std::exception_ptr failure;
     std::pair<std::size_t, int> first_place;
-    for_each_part(backend_.threads(), static_cast<int>(edges.size()) - 1, [&](int lane) {
+    for_each_part(threads, static_cast<int>(edges.size()) - 1, [&](int part) {
       thread_local CpuBackend alone(Device(), 1);
-      std::size_t step = edges[lane];
+      std::size_t step = edges[part];
       try {
-        run_steps(alone, step, edges[lane + 1], buffers);
+        run_steps(alone, step, edges[part + 1], buffers);
       } catch (const Error&) {
         const std::lock_guard guard(mutex);
-        const std::pair place(step - edges[lane], lane);
+        const std::pair place(step - edges[part], part);
         if (failure && first_place < place) return;
         failure = std::current_exception();
         first_place = place;
@@ -112,21 +128,21 @@ class HostRoutine final : public Routine {
     if (failure) std::rethrow_exception(failure);
   }
 
-  Backend& backend_;
   const Plan& plan_;
   MachineCode code_;
   std::vector<Step> steps_;  // one for each call
-  // For each run of steps, where each lane begins, and where the last ends.
+  // For each run of steps, where each part begins, and where the last ends.
   std::vector<std::vector<std::size_t>> runs_;
   std::vector<void*> addresses_;
   std::vector<std::vector<Use>> uses_{plan_.buffers.size()};
+  std::vector<std::pair<std::size_t, const Access*>> moving_uses_;  // whose offsets are variables
   std::vector<std::byte*> starts_{plan_.buffers.size()};  // of the buffers, in the last run
 };
 
 }  // namespace
 
 std::unique_ptr<Routine> CpuBackend::prepare(const Plan& plan) {
-  return std::make_unique<HostRoutine>(*this, plan, calls_to_compile(plan, threads()));
+  return std::make_unique<HostRoutine>(plan, calls_to_compile(plan, threads()));
 }
 
 }  // namespace spool::detail::cpu

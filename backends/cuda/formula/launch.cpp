@@ -6,7 +6,6 @@
 #include "spool/backends/cuda/formula/print.h"
 #include "spool/core/backend/staging.h"
 #include "spool/core/formula/unmet.h"
-#include "spool/core/runtime/thread_state.h"
 
 namespace spool::detail::cuda {
 namespace {
@@ -84,7 +83,7 @@ void CudaBackend::formula(const FormulaCall& call) {
   }
   const auto launch_stages = [&](auto arguments) {
     arguments.reporter = reporter_for(faults_, call.formula, kernel);
-    arguments.is_update = thread_state.update != nullptr;
+    arguments.is_update = call.is_update;
     const Grid grid =
         grid_for_teams(arguments.across.count, arguments.along.count, packs_rows, resident_blocks_);
     arguments.layers = static_cast<int>(grid.layers);

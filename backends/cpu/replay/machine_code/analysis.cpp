@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "spool/core/formula/cost.h"
-#include "spool/core/replay/hazards.h"
+#include "spool/core/plan/hazards.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -27,6 +27,15 @@ bool can_move(const Access& access) {
          (access.dtype() == DType::boolean && access.request == Request::write);
 }
 
+/// A coarse bound on a number's size, so that a counter seldom outgrows its plan.
+double size_class_of(const Access& number, const Access& /*none*/) {
+  const double size = std::abs(number.number->real());
+  for (const double bound : {0x1p8, 0x1p16, 0x1p23}) {
+    if (size <= bound) return bound;
+  }
+  return exact_integers;
+}
+
 /// Machine code holds integers in f32. This bounds the size of each, to see that none is rounded.
 bool has_exact_integers(const Analysis& analysis, const Call& call, double row_size) {
   using ir::Op;
@@ -41,7 +50,10 @@ bool has_exact_integers(const Analysis& analysis, const Call& call, double row_s
     } else if (instruction.kind != ir::Kind::integer || op == Op::require) {
       bound = 0;
     } else if (op == Op::constant) {
-      bound = std::abs(instruction.constant.real());
+      const Access* source = source_of(call, instruction);
+      bound = source != nullptr && analysis.facts[value].uses > 0
+                  ? ask(*source, {}, size_class_of)
+                  : std::abs(instruction.constant.real());
     } else if (op == Op::input) {
       bound = call.inputs[instruction.number].dtype() == DType::u8 ? 255 : exact_integers;
     } else {
@@ -63,12 +75,14 @@ bool has_exact_integers(const Analysis& analysis, const Call& call, double row_s
 /// The call's numbers and its row size are built in as constants. A `require` shows no value, since
 /// the interpreter words the error.
 Schedule schedule_for(const Call& call, const Loops& loops) {
-  ir::Program source = call.formula->program();
+  ir::Program source = call.map().formula->program();
   for (ir::Instruction& instruction : source.code) {
     if (instruction.op == ir::Op::row_size)
       instruction = {.op = ir::Op::constant, .constant = loops.row_size()};
     if (instruction.op == ir::Op::input && call.inputs[instruction.number].number != nullptr)
-      instruction = {.op = ir::Op::constant, .constant = *call.inputs[instruction.number].number};
+      instruction = {.op = ir::Op::constant,
+                     .number = instruction.number + 1,
+                     .constant = *call.inputs[instruction.number].number};
     if (instruction.op == ir::Op::require) instruction.arguments[1] = -1;
   }
   std::vector<DType> dtypes(call.inputs.size() + call.outputs.size());
@@ -81,6 +95,10 @@ Schedule schedule_for(const Call& call, const Loops& loops) {
 }
 
 }  // namespace
+
+const Access* source_of(const Call& call, const ir::Instruction& constant) {
+  return constant.number > 0 ? &call.inputs[constant.number - 1] : nullptr;
+}
 
 Analysis::Analysis(const Call& call, const Loops& loops)
     : Schedule(schedule_for(call, loops)), handovers(facts.size()) {

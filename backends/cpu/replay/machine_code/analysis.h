@@ -38,4 +38,7 @@ struct Analysis : Schedule {
   bool can_compute(const Call& call, const Loops& loops) const;
 };
 
+/// The call's number that a constant of the analysis stands for; null for the formula's own.
+const Access* source_of(const Call& call, const ir::Instruction& constant);
+
 }  // namespace spool::detail::cpu

@@ -9,7 +9,7 @@
 
 #include "spool/backends/cpu/replay/machine_code/assembler.h"
 #include "spool/backends/cpu/replay/machine_code/lowering.h"
-#include "spool/core/replay/hazards.h"
+#include "spool/core/plan/hazards.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -160,7 +160,8 @@ class KernelWriter {
 /// Equal for calls that differ only in their addresses.
 std::string form_of(const Call& call) {
   const auto word = [](const void* address) { return reinterpret_cast<std::uintptr_t>(address); };
-  std::vector<std::uint64_t> words = {word(call.formula), word(call.shape), call.along};
+  std::vector<std::uint64_t> words = {word(call.map().formula), word(call.map().shape),
+                                      call.map().along};
   const std::size_t operands = call.inputs.size() + call.outputs.size();
   for (std::size_t n = 0; n < operands; ++n) {
     const Access& access = call.operand(n);
@@ -197,7 +198,7 @@ MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.siz
   std::vector<std::int64_t> entries;
   for (const Call* call : calls) {
     const auto [entry, is_new] = known.emplace(form_of(*call), -1);
-    if (is_new && call->shape->count() > 0) {
+    if (is_new && call->map().shape->count() > 0) {
       KernelWriter writer(*call, memory_->constants);
       if (writer.is_worth_writing()) {
         entry->second = static_cast<std::int64_t>(code.getSize());
@@ -222,5 +223,9 @@ MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.siz
 }
 
 MachineCode::~MachineCode() = default;
+
+void MachineCode::reread_variables() {
+  if (memory_) memory_->constants.reread_variables();
+}
 
 }  // namespace spool::detail::cpu

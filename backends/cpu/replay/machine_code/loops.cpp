@@ -24,16 +24,17 @@ detail::Layout layout_of(const Call& call) {
       outputs[n - call.inputs.size()] = tensors[n];
     }
   }
-  return detail::Layout({*call.formula,
+  return detail::Layout({*call.map().formula,
                          {inputs.data(), call.inputs.size()},
                          {outputs.data(), call.outputs.size()},
-                         *call.shape,
-                         call.along});
+                         *call.map().shape,
+                         call.map().along});
 }
 
 /// Roughly, in instructions for each element, if `axis` fills the lanes.
 double cost_with_lanes(const Call& call, const Axis& axis, double each_row) {
-  auto each_vector = static_cast<double>(work_of(call)) / static_cast<double>(call.shape->count());
+  auto each_vector =
+      static_cast<double>(work_of(call)) / static_cast<double>(call.map().shape->count());
   for (std::size_t n = 0; n < call.inputs.size() + call.outputs.size(); ++n) {
     if (axis.strides[n] != 0 && axis.strides[n] != 1)
       each_vector += 2 * static_cast<double>(std::min<std::int64_t>(axis.size, vector_lanes));
@@ -46,7 +47,7 @@ double cost_with_lanes(const Call& call, const Axis& axis, double each_row) {
 
 Loops::Loops(const Call& call) {
   const detail::Layout layout = layout_of(call);
-  const bool has_rows = call.formula->has_rows();
+  const bool has_rows = call.map().formula->has_rows();
   std::vector<Axis>& first = has_rows ? along : across;
   first.assign(layout.along.axes.begin(), layout.along.axes.begin() + layout.along.rank);
   across.insert(across.end(), layout.across.axes.begin(),
@@ -54,7 +55,7 @@ Loops::Loops(const Call& call) {
 
   // Adding up a vector's lanes is the price of a row that runs along them.
   double each_row = 2;
-  for (const ir::Instruction& instruction : call.formula->program().code)
+  for (const ir::Instruction& instruction : call.map().formula->program().code)
     each_row += is_reduction(instruction.op) ? 8 : 0;
   double least = std::numeric_limits<double>::infinity();
   std::vector<Axis>* nest = &across;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "spool/backends/cpu/formula/recipe.h"
-#include "spool/core/replay/plan.h"
+#include "spool/core/plan/plan.h"
 
 namespace spool::detail::cpu {
 

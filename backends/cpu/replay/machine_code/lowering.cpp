@@ -163,7 +163,11 @@ Vector Lowering::compute(int value) {
   const ir::Instruction& instruction = analysis_.program.code[value];
   const bool is_mask = instruction.kind == ir::Kind::boolean;
   switch (instruction.op) {
-    case Op::constant: return w_.real(instruction.constant.real());
+    case Op::constant: {
+      const Access* source = source_of(call_, instruction);
+      const bool is_variable = source != nullptr && source->variable != nullptr;
+      return is_variable ? w_.variable(*source->number) : w_.real(instruction.constant.real());
+    }
     case Op::input: {
       const Vector loaded = w_.emit(Code::load, elements_of(instruction.number));
       return is_mask ? w_.emit(Code::not_equal, loaded, w_.real(0)) : loaded;

@@ -12,6 +12,17 @@ Vector Constants::of(const Words& words) {
   return {Vector::Home::constant, entry->second};
 }
 
+Vector Constants::of_variable(const Scalar& number) {
+  const auto [entry, is_new] = variables_.emplace(&number, static_cast<int>(vectors_.size()));
+  if (is_new) vectors_.emplace_back();
+  return {Vector::Home::constant, entry->second};
+}
+
+void Constants::reread_variables() {
+  for (const auto& [number, place] : variables_)
+    vectors_[place].words.fill(std::bit_cast<std::uint32_t>(static_cast<float>(number->real())));
+}
+
 Vector VectorWriter::append(VectorOp op) {
   if (op.code != Code::store && op.code != Code::fail_if)
     op.result = {Vector::Home::computed, values_++};

@@ -10,6 +10,8 @@
 
 #include "spool/core/tensor/dtype.h"
 
+#include "spool/core/tensor/scalar.h"
+
 namespace spool::detail::cpu {
 
 inline constexpr int vector_lanes = 8;
@@ -69,6 +71,9 @@ class Constants {
   using Words = std::array<std::uint32_t, vector_lanes>;
 
   Vector of(const Words& words);
+  /// A vector of its own, which follows `number` at each `reread_variables`.
+  Vector of_variable(const Scalar& number);
+  void reread_variables();
   const void* data() const { return vectors_.data(); }
 
  private:
@@ -78,11 +83,14 @@ class Constants {
 
   std::vector<Aligned> vectors_;
   std::map<Words, int> numbers_;
+  std::map<const Scalar*, int> variables_;
 };
 
 class VectorWriter {
  public:
   explicit VectorWriter(Constants& constants) : constants_(constants) {}
+
+  Vector variable(const Scalar& number) { return constants_.of_variable(number); }
 
   Vector emit(Code code, Vector a, Vector b = {}, Vector c = {});
   Vector emit(Code code, Vector a, int amount);

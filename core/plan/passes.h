@@ -1,0 +1,54 @@
+#pragma once
+
+// The passes that turn a body's calls into a fast plan. Each is in the file of its name, and takes
+// time in proportion to the calls. None looks at an address, and they ask about numbers and offsets
+// only through hazards.h, so equal calls always round alike.
+
+#include "spool/core/plan/plan.h"
+
+namespace spool::detail {
+
+struct PassOptions {
+  std::int64_t live_bytes = 0;  // the most that the body holds without replay
+  int host_threads = 0;         // 0 on a device
+};
+
+/// Formulas read a number in place of a tensor that is filled with it, and write where they would
+/// add to zeros.
+void fold_fills(Plan& plan);
+/// Drops the calls, and the outputs and inputs of formulas, that nothing depends on.
+void drop_dead_calls(Plan& plan);
+/// Makes one large product of the small ones that add up to one tensor, as a recurrent weight's
+/// gradient does. Where there will be parts, it does the same for sums over the batch.
+void gather_terms(Plan& plan, const PassOptions& options);
+/// Transposes a matrix once, where many products would each have to.
+void transpose_weights(Plan& plan, const PassOptions& options);
+/// Joins nearby formulas over one shape.
+void fuse_formulas(Plan& plan);
+/// Cuts whole runs of calls by row, so that threads meet only at the end of each run.
+void split_into_parts(Plan& plan, const PassOptions& options);
+/// Has formulas read their variable numbers from `Plan::number_buffer`, since a device's graph has
+/// the arguments of its kernels built in.
+void load_numbers(Plan& plan);
+/// What that buffer holds for the variables as they are now.
+std::vector<std::int64_t> number_buffer_contents(const Plan& plan);
+
+/// Lays all temporaries out in buffer 0.
+void plan_memory(Plan& plan);
+
+inline void optimize(Plan& plan, const PassOptions& options) {
+  fold_fills(plan);
+  drop_dead_calls(plan);
+  gather_terms(plan, options);
+  if (options.host_threads > 0) transpose_weights(plan, options);
+  // Outputs that the first round leaves dead have kept some formulas from growing.
+  for (int round = 0; round < 2; ++round) {
+    fuse_formulas(plan);
+    drop_dead_calls(plan);
+  }
+  if (options.host_threads > 1) split_into_parts(plan, options);
+  if (plan.number_buffer >= 0) load_numbers(plan);
+  plan_memory(plan);
+}
+
+}  // namespace spool::detail
