@@ -12,7 +12,7 @@ struct Categorical : AxisOptions {
       .name = "categorical",
       .description =
           "Draws a position in each row with the probabilities softmax(logits), as i64, in either "
-          "mode. A row's largest logit must be finite.",
+          "mode. A row that has a NaN, or is all minus infinity, is an error.",
       .inputs = {Port("logits").constant()},
       .resources = {.random = true},
   };
@@ -32,9 +32,9 @@ struct Categorical : AxisOptions {
   }
   void forward(Forward& c) const {
     static const Formula draw = [](Value x, Value u) {
-      require(abs(max(x)) < detail::infinity, "the largest logit of a row must be finite, not {}",
-              max(x));
-      const Value noisy = x - max(x) - log(-log(maximum(u, 1e-30)));
+      require(max(x) > -detail::infinity,
+              "the largest logit of a row must be finite or plus infinity, not {}", max(x));
+      const Value noisy = detail::Exponentials(x).shifted - log(-log(maximum(u, 1e-30)));
       return min(select(noisy == max(noisy), index_in_row(), row_size() - 1));
     };
     const Tensor& x = c.input();

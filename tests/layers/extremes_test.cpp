@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "checks.h"
 
@@ -95,6 +96,8 @@ TEST_CASE("infinite logits") {
   const Tensor logits = tensor_of({inf, 0, inf, -inf}, {1, 4});
   CHECK_VALUES(softmax(logits), {0.5, 0, 0.5, 0});
   CHECK_VALUES(logsumexp(logits), {inf});
+  const Numbers drawn = numbers(categorical(broadcast_to(logits, {64, 4})));
+  CHECK(std::set(drawn.begin(), drawn.end()) == std::set<double>{0, 2});
   CHECK_CLOSE(cross_entropy(logits, from_values({2})), 1e-6, {std::numbers::ln2});
   CHECK_VALUES(binary_cross_entropy_with_logits(tensor_of({inf, -inf, inf}), tensor_of({1, 0, 0}),
                                                 {Reduction::none}),
