@@ -28,6 +28,9 @@ class Backward : public Context {
 
   /// Zeros if no gradient reached output `n`.
   const Tensor& output_grad(int n = 0);
+  /// The same, but still in f32 if it was summed so for a half type. It suits a layer that only
+  /// hands its gradient on.
+  const Tensor& unrounded_output_grad(int n = 0);
   bool has_output_grad(int n) const;
 
   /// Whether input `n` needs a gradient. At least one does.
@@ -35,7 +38,8 @@ class Backward : public Context {
 
   /// Where the gradient of input `n` goes. The request is "skip" if it is not wanted, "write" for
   /// the first gradient to reach that tensor, and "add" after that. So fill destinations in the
-  /// order in which they were asked for: two inputs may be the same tensor.
+  /// order in which they were asked for: two inputs may be the same tensor. For an input of a half
+  /// type, the destination may be in f32.
   Destination input_grad(int n = 0);
 
   /// The same for a layer that fills only a part: it is zeroed if unwritten, and is to be added to.

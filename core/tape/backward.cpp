@@ -40,6 +40,16 @@ bool Backward::has_output_grad(int n) const {
 }
 
 const Tensor& Backward::output_grad(int n) {
+  const Tensor& gradient = unrounded_output_grad(n);
+  const Slot& slot = *node_.outputs[n].slot;
+  if (gradient.dtype() != slot.value.dtype()) {
+    slot.grad->tensor = detail::rounded_like(gradient, slot.value);
+    slot.grad->is_owned = true;
+  }
+  return slot.grad->tensor;
+}
+
+const Tensor& Backward::unrounded_output_grad(int n) {
   Slot& slot = *detail::at_port(node_.outputs, n).slot;
   if (slot.grad == nullptr) {
     const Tensor zero = backend().empty({}, slot.value.dtype());
@@ -55,12 +65,9 @@ Destination Backward::input_grad(int n) {
   Slot& slot = *detail::at_port(node_.inputs, n).slot;
   if (!wants(n)) return {slot.value, Request::skip};
   const Slot& result = *node_.outputs[0].slot;
-  if (slot.grad == nullptr && info().inputs[n].is_in_place && result.grad != nullptr &&
-      !result.is_watched && detail::can_stand_for(result.grad->tensor, slot.value)) {
-    node_.tape.receive(backend(), slot, result.grad->tensor);
-    slot.grad->is_owned = true;
+  if (info().inputs[n].is_in_place && result.grad != nullptr && !result.is_watched &&
+      node_.tape.take_over(slot, result.grad->tensor))
     return slot.grad->tensor;
-  }
   return node_.tape.destination(backend(), slot);
 }
 

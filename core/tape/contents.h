@@ -23,7 +23,7 @@ class TapeContents;
 struct Node;
 
 struct ParameterState {
-  Tensor grad;  // undefined until written
+  Tensor grad;  // undefined until written; of a half parameter it may be in f32 until it is read
   /// If defined, a boolean on the device. Where it is false, `grad` is zeros that stand for none.
   Tensor grad_is_real;
   bool is_frozen = false;
@@ -54,10 +54,18 @@ struct Slot {
   Slot* previous_parameter = nullptr;
   const Node* before_first_use = nullptr;  // of a parameter
   int keepers = 0;
+  std::uint8_t terms = 0;    // how many have reached a half tensor's gradient, up to `many_terms`
   bool is_watched = false;   // `grad` outlasts the backward pass
   bool is_finished = false;  // a parameter's gradient is whole; known only with a listener
   Tensor value;              // has data only while `keepers` is positive
 };
+
+/// From so many terms on, a half tensor's gradient is summed in f32. A sum of two is rounded only
+/// once in either dtype, so the usual case of a residual connection keeps the smaller one.
+inline constexpr int many_terms = 3;
+
+/// A copy of `gradient` in the dtype and layout of `value`.
+Tensor rounded_like(const Tensor& gradient, const Tensor& value);
 
 /// A node's use of a slot.
 struct Edge {
@@ -146,6 +154,9 @@ class TapeContents {
 
   /// Where a slot's next gradient goes: the first is written, and later ones are added.
   Destination destination(Backend& backend, Slot& slot);
+  /// Gives a slot without a gradient the memory of `spare` to write one into, if nothing else holds
+  /// that and it has the right layout.
+  bool take_over(Slot& slot, const Tensor& spare);
   /// Takes in a gradient that exists already. The first is shared, not copied.
   void receive(Backend& backend, Slot& slot, const Tensor& given);
 

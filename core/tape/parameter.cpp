@@ -26,7 +26,12 @@ bool Parameter::has_grad() const { return state().grad.defined(); }
 Tensor Parameter::grad() const {
   if (!has_grad())
     fail("no gradient has reached the parameter {} since it was last cleared", shape());
-  return state().grad;
+  detail::ParameterState& held = state();
+  if (!is_half(dtype())) return held.grad;
+  // The rounded sum replaces the one in f32, since the caller may write to it.
+  const std::lock_guard guard(held.accumulating);
+  if (held.grad.dtype() != dtype()) held.grad = detail::rounded_like(held.grad, *this);
+  return held.grad;
 }
 
 void Parameter::clear_grad() const { state().grad = state().grad_is_real = Tensor(); }

@@ -14,7 +14,7 @@ class Parameter : public Tensor {
 
   /// Whether a gradient has reached it since it was last cleared.
   bool has_grad() const;
-  /// Throws unless `has_grad()`.
+  /// Throws unless `has_grad()`. A half type's gradient is summed in f32 until this rounds it.
   Tensor grad() const;
   void clear_grad() const;
 

@@ -30,12 +30,46 @@ void check_unchanged(const Node& node) {
   }
 }
 
+/// Terms are counted before a layer runs, so that no gradient changes its dtype while the layer
+/// holds a destination in it.
+void count_term(Slot& slot) {
+  if (is_half(slot.value.dtype()) && slot.terms < many_terms) ++slot.terms;
+}
+
+/// The dtype in which the slot's next term is to be added.
+DType sum_dtype(const Slot& slot) {
+  const DType dtype = slot.value.dtype();
+  if (!is_half(dtype)) return dtype;
+  if (slot.terms == many_terms) return DType::f32;
+  return slot.grad != nullptr ? slot.grad->tensor.dtype() : dtype;
+}
+
+/// Whether the slot can hold this gradient without converting it.
+bool can_hold(const Slot& slot, const Tensor& gradient) {
+  const DType dtype = slot.value.dtype();
+  return gradient.dtype() == dtype || gradient.dtype() == compute_dtype(dtype);
+}
+
+/// Whether the memory of `spare` is free, and laid out as the slot's value is.
+bool is_free_for(const Tensor& spare, const Slot& slot) {
+  return is_unshared(spare) && spare.shape() == slot.value.shape() &&
+         spare.strides() == slot.value.strides() && is_dense(spare);
+}
+
+Tensor converted(Backend& backend, const Tensor& gradient, const Tensor& value, DType dtype) {
+  Tensor result =
+      backend.empty(value.shape(), dense_strides(value.shape(), value.strides()), dtype);
+  copy(backend, gradient, result);
+  return result;
+}
+
 void play(Node& node) {
   for (const Edge& output : node.outputs) {
     if (output.slot->grad == nullptr) continue;
     const LayerInfo& info = node.layer->info();
     return in_name_of(info, [&] {
       check_unchanged(node);
+      for (const Edge& input : node.inputs) count_term(*input.slot);
       Runtime& runtime = Runtime::on(output.slot->grad->tensor.device());
       Backward backward(node, runtime);
       timed(runtime, info, Pass::backward, [&] { node.layer->backward(backward); });
@@ -64,16 +98,28 @@ void fetch_ahead(const Node& node) {
 /// Gives the slot a gradient that only it can see, laid out as its value is.
 void take_ownership(Backend& backend, const Slot& slot) {
   Gradient& gradient = *slot.grad;
-  if (gradient.is_owned) return;
-  if (!can_stand_for(gradient.tensor, slot.value)) {
-    Tensor own = backend.empty_like(slot.value);
-    copy(backend, gradient.tensor, own);
-    gradient.tensor = std::move(own);
-  }
+  const DType dtype = sum_dtype(slot);
+  if (gradient.tensor.dtype() != dtype ||
+      !(gradient.is_owned || is_free_for(gradient.tensor, slot)))
+    gradient.tensor = converted(backend, gradient.tensor, slot.value, dtype);
   gradient.is_owned = true;
 }
 
 }  // namespace
+
+Tensor rounded_like(const Tensor& gradient, const Tensor& value) {
+  return converted(Runtime::on(gradient.device()).backend(), gradient, value, value.dtype());
+}
+
+bool TapeContents::take_over(Slot& slot, const Tensor& spare) {
+  if (slot.grad != nullptr || !can_hold(slot, spare) || !is_free_for(spare, slot) ||
+      size_of(spare.dtype()) < size_of(sum_dtype(slot)))
+    return false;
+  Gradient& gradient = add_gradient(slot);
+  gradient.tensor = spare;
+  gradient.is_owned = true;
+  return true;
+}
 
 Destination TapeContents::destination(Backend& backend, Slot& slot) {
   if (slot.grad != nullptr) {
@@ -81,8 +127,9 @@ Destination TapeContents::destination(Backend& backend, Slot& slot) {
     return {slot.grad->tensor, Request::add};
   }
   const Tensor& value = slot.value;
+  const DType dtype = sum_dtype(slot);
   Gradient& gradient = add_gradient(slot);
-  describe(gradient.tensor, value.shape(), value.strides(), value.dtype());
+  describe(gradient.tensor, value.shape(), value.strides(), dtype);
   if (!value.is_contiguous())
     fields(gradient.tensor).strides = dense_strides(value.shape(), value.strides());
   give_storage(backend, gradient.tensor);
@@ -93,7 +140,7 @@ Destination TapeContents::destination(Backend& backend, Slot& slot) {
 void TapeContents::receive(Backend& backend, Slot& slot, const Tensor& given) {
   if (given.shape() != slot.value.shape())
     fail("a tensor of {} was given a gradient of {}", slot.value.shape(), given.shape());
-  if (slot.grad != nullptr || given.dtype() != slot.value.dtype() || !given.has_data()) {
+  if (slot.grad != nullptr || !can_hold(slot, given) || !given.has_data()) {
     return copy(backend, given, destination(backend, slot));
   }
   Gradient& gradient = add_gradient(slot);
@@ -125,7 +172,9 @@ void TapeContents::backward(std::span<const Tensor> outputs, std::span<const Ten
   const PauseRecording pause;
   is_consumed_ = true;
   for (std::size_t n = 0; n < outputs.size(); ++n) {
-    receive(Runtime::on(outputs[n].device()).backend(), slot_for(outputs[n]), gradients[n]);
+    Slot& slot = slot_for(outputs[n]);
+    count_term(slot);
+    receive(Runtime::on(outputs[n].device()).backend(), slot, gradients[n]);
   }
   if (listener != nullptr) return play_for_listener();
   for (; last_node_ != nullptr; pop_node()) {
@@ -162,7 +211,14 @@ Tensor TapeContents::take_gradient(const Tensor& parameter) {
 void TapeContents::accumulate_into_parameters() {
   // All that can run out of memory comes before the first parameter changes.
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
-    if (slot->grad != nullptr) take_ownership(Runtime::on(slot->value.device()).backend(), *slot);
+    if (slot->grad == nullptr) continue;
+    if (is_half(slot->value.dtype())) {
+      // The sum over several backward passes is kept in f32, in the memory of this pass's term.
+      ParameterState& parameter = parameter_state(slot->value);
+      const std::lock_guard guard(parameter.accumulating);
+      if (parameter.grad.defined() && is_half(parameter.grad.dtype())) slot->terms = many_terms;
+    }
+    take_ownership(Runtime::on(slot->value.device()).backend(), *slot);
   }
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
     ParameterState& parameter = parameter_state(slot->value);
@@ -170,6 +226,8 @@ void TapeContents::accumulate_into_parameters() {
     Tensor gradient = std::move(slot->grad->tensor);
     const std::lock_guard guard(parameter.accumulating);
     if (parameter.grad.defined()) {
+      if (is_half(parameter.grad.dtype()) && !is_half(gradient.dtype()))
+        std::swap(parameter.grad, gradient);
       copy(Runtime::on(gradient.device()).backend(), gradient, {parameter.grad, Request::add});
     } else {
       parameter.grad = std::move(gradient);

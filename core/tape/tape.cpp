@@ -74,6 +74,8 @@ Tensor Tape::grad(const Tensor& watched) const {
   }
   if (!has_gradients_) fail("grad: no backward pass has finished on this tape");
   if (slot->grad == nullptr) return zeros(watched.shape(), options_of(watched));
+  if (slot->grad->tensor.dtype() != watched.dtype())
+    return detail::rounded_like(slot->grad->tensor, watched);
   // One that was passed on from elsewhere may be another tensor's gradient too.
   return slot->grad->is_owned ? slot->grad->tensor : slot->grad->tensor.clone();
 }

@@ -5,8 +5,18 @@
 
 #include "spool/core/backend/run.h"
 #include "spool/core/runtime/runtime.h"
+#include "spool/core/tape/contents.h"
 
 namespace spool {
+namespace {
+
+/// A half type's gradient may still be a sum in f32, which need not fit that type until it is
+/// clipped.
+const Tensor& unrounded_grad(const Parameter& parameter) {
+  return detail::parameter_state(parameter).grad;
+}
+
+}  // namespace
 
 Tensor clip_grad_norm(const Parameters& parameters, double max_norm) {
   // The squares are summed twice: as they are, and scaled down for when those overflow.
@@ -36,7 +46,7 @@ Tensor clip_grad_norm(const Parameters& parameters, double max_norm) {
   Backend& backend = Runtime::on(sums[0].device()).backend();
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.has_grad()) continue;
-    run(backend, squares, {parameter.grad(), down},
+    run(backend, squares, {unrounded_grad(parameter), down},
         {{sums[0], Request::add}, {sums[1], Request::add}});
   }
   Tensor norm = empty({}, options);
@@ -44,7 +54,8 @@ Tensor clip_grad_norm(const Parameters& parameters, double max_norm) {
   run(backend, judge, {sums[0], sums[1], down, max_norm}, {norm, factors[0], factors[1]});
   for (const auto& [name, parameter] : parameters) {
     if (parameter.has_grad())
-      run(backend, shrink, {parameter.grad(), factors[0], factors[1]}, {parameter.grad()});
+      run(backend, shrink, {unrounded_grad(parameter), factors[0], factors[1]},
+          {unrounded_grad(parameter)});
   }
   return norm;
 }
@@ -54,8 +65,8 @@ void clip_grad_value(const Parameters& parameters, double limit) {
   if (!(limit > 0)) fail("clip_grad_value: limit must be positive, not {}", limit);
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.has_grad()) continue;
-    run(Runtime::on(parameter.device()).backend(), clamp, {parameter.grad(), limit},
-        {parameter.grad()});
+    run(Runtime::on(parameter.device()).backend(), clamp, {unrounded_grad(parameter), limit},
+        {unrounded_grad(parameter)});
   }
 }
 

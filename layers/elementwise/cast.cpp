@@ -28,7 +28,7 @@ struct Cast {
     if (c.input().dtype() == dtype) return c.set_output(0, c.input());
     c.copy(c.input(), c.output());
   }
-  void backward(Backward& c) const { c.pass(0, c.output_grad()); }
+  void backward(Backward& c) const { c.pass(0, c.unrounded_output_grad()); }
 };
 
 struct Detach {

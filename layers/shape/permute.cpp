@@ -40,7 +40,7 @@ struct Permute {
   void keep(Keep& /*nothing*/) const {}
   void forward(Forward& c) const { c.set_output(0, view::permute(c.input(), axes)); }
   void backward(Backward& c) const {
-    c.pass(0, view::permute(c.output_grad(), inverse(c.input().shape())));
+    c.pass(0, view::permute(c.unrounded_output_grad(), inverse(c.input().shape())));
   }
 };
 

@@ -53,7 +53,7 @@ struct Reshape {
     c.set_output(0, reshaped(c.backend(), c.input(), c.output_shape()));
   }
   void backward(Backward& c) const {
-    c.pass(0, reshaped(c.backend(), c.output_grad(), c.input().shape()));
+    c.pass(0, reshaped(c.backend(), c.unrounded_output_grad(), c.input().shape()));
   }
 };
 

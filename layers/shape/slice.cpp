@@ -95,7 +95,7 @@ struct SliceScatter {
     c.copy(c.input(1), slice.part(c.output()));
   }
   void backward(Backward& c) const {
-    const Tensor& dy = c.output_grad();
+    const Tensor& dy = c.unrounded_output_grad();
     c.copy(slice.part(dy), c.input_grad(1));
     if (!c.wants(0)) return;
     // Where dx takes over the memory of dy, filling a tensor row by row costs only each row.

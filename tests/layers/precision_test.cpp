@@ -50,3 +50,72 @@ TEST_CASE("one layer's many terms for an element are summed in f32") {
     CHECK(gradient_of(function, ones({1}, {DType::bf16})) == Numbers{1024});
   CHECK_VALUES(select(cumsum(ones({1024}, {DType::bf16}), 0), 0, -1), {1024});
 }
+
+TEST_CASE("the gradient of a much-used tensor is summed in f32") {
+  // Past 256, a sum in bf16 would no longer grow by 1.
+  constexpr int uses = 320;
+  const Tensor index = zeros({1}, {DType::i64});
+  const Tensor one = ones({1, 1}, {DType::bf16});
+  const std::vector<std::function<Tensor(const Tensor&)>> functions = {
+      [](const Tensor& x) { return x; },
+      [](const Tensor& x) { return relu(x); },
+      [&](const Tensor& x) { return linear(one, x); },
+      [&](const Tensor& x) { return attention(one, one, x); },
+      [&](const Tensor& x) { return embedding(index, x); },
+      [&](const Tensor& x) { return gather(x, 0, unsqueeze(index, 0)); },
+      [](const Tensor& x) { return slice(x, {.end = 1}); },
+      [](const Tensor& x) { return split(x, {1})[0]; },
+      [](const Tensor& x) { return lerp(x, x, x); },
+      [](const Tensor& x) { return cast(cast(x, DType::f32), DType::bf16); }};
+  for (const auto& function : functions) {
+    INFO("function ", &function - functions.data());
+    const auto gradient = [&](Tensor x) {
+      Tape tape;
+      tape.watch(x);
+      const Tensor made = x * 1;
+      std::vector<Tensor> terms;
+      terms.reserve(2 * uses);
+      for (int n = 0; n < uses; ++n) terms.insert(terms.end(), {function(x), function(made)});
+      tape.backward(sum(stack(terms)));
+      return tape.grad(x);
+    };
+    CHECK(gradient(one).dtype() == DType::bf16);
+    CHECK_VALUES(gradient(one), {2 * uses});
+  }
+}
+
+TEST_CASE("an f32 weight gets the unrounded sum through its cast") {
+  const Parameter weight(ones({1, 1}));
+  const auto step = [&] {
+    Tape tape;
+    const Tensor rounded = transpose(cast(weight, DType::f16));
+    std::vector<Tensor> terms(5);
+    for (Tensor& term : terms) term = cast(rounded * 20'000, DType::f32);
+    tape.backward(sum(stack(terms)));
+  };
+  step();
+  CHECK_VALUES(weight.grad(), {100'000});
+  replay(step)();
+  CHECK_VALUES(weight.grad(), {200'000});
+}
+
+TEST_CASE("a half-precision parameter's gradient is summed in f32 over backward passes") {
+  for (const ReplayMode mode : {ReplayMode::off, ReplayMode::on}) {
+    const Parameter weight(ones({2}, {DType::bf16}));
+    auto step =
+        replay([&] { Tape().backward({weight}, {ones({2}, {DType::bf16})}); }, {.mode = mode});
+    for (int n = 0; n < 320; ++n) step();
+    CHECK(weight.grad().dtype() == DType::bf16);
+    CHECK_VALUES(weight.grad(), {320, 320});
+    weight.grad().assign(full({}, 2));
+    step();
+    CHECK_VALUES(weight.grad(), {3, 3});
+  }
+}
+
+TEST_CASE("a sum of gradients beyond f16 is clipped before it is rounded") {
+  const Parameter weight(ones({1}, {DType::f16}));
+  for (int n = 0; n < 2; ++n) Tape().backward({weight}, {full({1}, 60'000, {DType::f16})});
+  CHECK_VALUES(clip_grad_norm({weight}, 1), {120'000});
+  CHECK_VALUES(weight.grad(), {1});
+}
