@@ -111,3 +111,15 @@ TEST_CASE("half types hold their values, and round to nearest with ties to even"
     }
   });
 }
+
+TEST_CASE("an element's result does not depend on its neighbours") {
+  on_every_target([] {
+    const Tensor x = uniform({2000}, 0, 50);
+    const Tensor mixed = x.clone();
+    slice(mixed, {.start = 1, .step = 2}).assign(full({}, inf));
+    const auto evens = [](const Tensor& y) { return slice(y, {.step = 2}); };
+    CHECK_VALUES(evens(sin(mixed)), numbers(evens(sin(x))));
+    CHECK_VALUES(evens(cos(mixed)), numbers(evens(cos(x))));
+    CHECK_VALUES(evens(pow(mixed, 1.7)), numbers(evens(pow(x, 1.7))));
+  });
+}

@@ -90,16 +90,22 @@ struct Math {
   }
   static HWY_INLINE V log1p(D d, V x) { return logarithm(d, x, splat(d, -1), hn::Log1p(d, x)); }
 
-  static HWY_INLINE bool is_small_angle(D d, V x) {
-    return hn::AllTrue(d, hn::Le(hn::Abs(x), splat(d, 39000)));
+  /// `usual` in the lanes where it `holds`, and the standard library's function in the others. A
+  /// lane's result must not depend on its neighbours, since those past a tile's end hold anything.
+  template <class Function>
+  static HWY_INLINE V or_by_lane(D d, hn::Mask<D> holds, V usual, V x, V y, Function function) {
+    if (hn::AllTrue(d, holds)) return usual;
+    return hn::IfThenElse(holds, usual, by_lane(d, x, y, function));
   }
+
+  static HWY_INLINE auto is_small_angle(D d, V x) { return hn::Le(hn::Abs(x), splat(d, 39000)); }
   static HWY_INLINE V sin(D d, V x) {
-    return is_small_angle(d, x) ? hn::Sin(d, x)
-                                : by_lane(d, x, x, [](T a, T) { return std::sin(a); });
+    return or_by_lane(d, is_small_angle(d, x), hn::Sin(d, x), x, x,
+                      [](T a, T) { return std::sin(a); });
   }
   static HWY_INLINE V cos(D d, V x) {
-    return is_small_angle(d, x) ? hn::Cos(d, x)
-                                : by_lane(d, x, x, [](T a, T) { return std::cos(a); });
+    return or_by_lane(d, is_small_angle(d, x), hn::Cos(d, x), x, x,
+                      [](T a, T) { return std::cos(a); });
   }
 
   static HWY_INLINE V erfc(D d, V x) {
@@ -143,13 +149,17 @@ struct Math {
       const auto is_whole = hn::Eq(hn::Floor(y), y);
       const auto is_plain = hn::And(hn::And(hn::IsFinite(x), hn::IsFinite(y)),
                                     hn::Or(hn::Ge(lifted(d, x), hn::Zero(d)), is_whole));
-      if (hn::AllTrue(d, is_plain)) {
-        const V half = hn::Mul(y, splat(d, 0.5));
-        const V result = positive_pow(d, hn::Abs(x), y);
-        const auto is_odd = hn::AndNot(hn::Eq(hn::Floor(half), half), is_whole);
-        return hn::IfThenElse(is_odd, hn::CopySign(result, x), result);
-      }
+      const V half = hn::Mul(y, splat(d, 0.5));
+      const V size = positive_pow(d, hn::Abs(x), y);
+      const auto is_odd = hn::AndNot(hn::Eq(hn::Floor(half), half), is_whole);
+      const V plain = hn::IfThenElse(is_odd, hn::CopySign(size, x), size);
+      return hn::AllTrue(d, is_plain) ? plain
+                                      : hn::IfThenElse(is_plain, plain, standard_pow(d, x, y));
     }
+    return standard_pow(d, x, y);
+  }
+
+  static HWY_INLINE V standard_pow(D d, V x, V y) {
     const DenormalScope denormals(Denormals::keep);
     return by_lane(d, x, y, [](T a, T b) { return std::pow(a, b); });
   }
