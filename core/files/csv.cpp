@@ -1,5 +1,7 @@
 #include "spool/core/files/csv.h"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -20,11 +22,19 @@ constexpr std::int64_t largest_csv = std::int64_t{4} << 30;
 std::string read_text(const Path& path) {
   const std::int64_t size = detail::size_of_file(path);
   if (size > largest_csv) fail("it has {} bytes, and the limit is {}; use .npy", size, largest_csv);
-  std::string text(size, ' ');
-  if (!std::ifstream(path.string(), std::ios::binary).read(text.data(), std::ssize(text)))
-    detail::fail_with_errno();
-  if (text.find('\0') != std::string::npos)
-    fail("it is not plain text; save it as CSV in UTF-8, not as UTF-16 or a workbook");
+  std::ifstream file(path.string(), std::ios::binary);
+  if (!file) detail::fail_with_errno();
+  std::string text;
+  text.reserve(size);
+  // In blocks, so that gigabytes of something else are refused at their start.
+  constexpr std::int64_t block = 1 << 20;
+  for (std::int64_t done = 0; done < size; done += block) {
+    text.resize(std::min(done + block, size));
+    if (!file.read(text.data() + done, std::ssize(text) - done)) detail::fail_with_errno();
+    if (text.find('\0', done) != std::string::npos)
+      fail("it is not plain text; save it as CSV in UTF-8, not as UTF-16 or a workbook");
+  }
+  detail::refuse_lfs_pointer(text);
   return text;
 }
 
@@ -35,16 +45,19 @@ std::optional<T> parse_number(std::string_view field, char decimal) {
     if (text.find('.') != std::string::npos) return std::nullopt;
     std::ranges::replace(text, ',', '.');
   }
+  const char* const end = text.data() + text.size();
   T value{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (stop != text.data() + text.size() || text.empty()) return std::nullopt;
-
-  if (error == std::errc::result_out_of_range && std::is_floating_point_v<T>) {
-    if (text.find("e-") == std::string::npos && text.find("E-") == std::string::npos)
+  if constexpr (std::is_integral_v<T>) {
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    return stop == end && error == std::errc() ? std::optional(value) : std::nullopt;
+  } else {
+    // Out of range, every version of fast_float gives 0 or infinity, but only some report it.
+    const auto result = fast_float::from_chars(text.data(), end, value);
+    if (result.ptr != end || result.ec == std::errc::invalid_argument) return std::nullopt;
+    if (std::isinf(value) && text.find_first_of("iI") == std::string::npos)
       fail("{:.40} does not fit f64", field);
-    return 0;
+    return value;
   }
-  return error == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 bool is_number(std::string_view field) {
@@ -89,8 +102,10 @@ char find_decimal_mark(CsvRecords records) {
       const std::size_t mark = field.find_first_of(".,");
       if (mark == std::string_view::npos || !is_number(field)) continue;
       const std::size_t first = field.find_first_not_of("+-");
+      const bool ends_in_three_digits =
+          field.size() == mark + 4 && field.find_first_of("eE") == std::string_view::npos;
       const bool may_group =
-          field.size() == mark + 4 && mark > first && mark <= first + 3 && field[first] != '0';
+          ends_in_three_digits && mark > first && mark <= first + 3 && field[first] != '0';
       if (!may_group || (records.delimiter() == ',' && field[mark] == '.')) return field[mark];
       if (doubt.empty()) doubt = fmt::format("line {}: in {}", records.line(), field);
     }

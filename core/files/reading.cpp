@@ -15,6 +15,11 @@ std::int64_t size_of_file(const Path& path) {
   return static_cast<std::int64_t>(size);
 }
 
+void refuse_lfs_pointer(std::string_view start) {
+  if (start.starts_with("version https://git-lfs."))
+    fail("it is only a Git LFS pointer; fetch the file itself with `git lfs pull`");
+}
+
 // Going from the last to the first lets narrow elements widen in place.
 void decode_elements(const Tensor& tensor, const StoredType& type) {
   auto* data = static_cast<std::uint8_t*>(tensor.address());

@@ -12,6 +12,9 @@ namespace spool::detail {
 
 std::int64_t size_of_file(const Path& path);
 
+/// Throws if a file that starts with these bytes only stands for one that Git LFS has not fetched.
+void refuse_lfs_pointer(std::string_view start);
+
 /// How a file stores the elements of a tensor.
 struct StoredType {
   DType dtype{};  // of the tensor

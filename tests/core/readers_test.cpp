@@ -79,6 +79,12 @@ TEST_CASE("CSV as it is really saved gives the same table") {
     CHECK_EQ(table.values.shape(), Shape{2, 2});
     CHECK_VALUES(table.values, {1.5, -2, 300, 0.125});
   }
+  CHECK_VALUES(read_csv(folder.holding("1.5e3\t2\n")).values, {1500, 2});
+  CHECK_VALUES(read_csv(folder.holding("1,5E3;2\n")).values, {1500, 2});
+  CHECK_VALUES(read_csv(folder.holding("1e-400,0." + std::string(400, '0') + "1,Infinity")).values,
+               {0, 0, inf});
+  CHECK_REFUSED("does not fit f64",
+                read_csv(folder.holding("1\n1" + std::string(400, '0') + "e-1")));
   CHECK_VALUES(read_csv(folder.holding("nan\n-inf\n2\n")).values, {nan_value, -inf, 2});
   CHECK(read_csv(folder.holding("\"x \"\"1\"\",\ny\"\n2\n")).columns ==
         std::vector<std::string>{"x \"1\",\ny"});
