@@ -21,8 +21,7 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   std::error_code error;
   const fs::file_status old = fs::status(path, error);
   if (fs::exists(old) && !fs::is_regular_file(old)) refuse("it is not a regular file");
-  target_ = fs::weakly_canonical(fs::absolute(path, error), error);
-  if (error) refuse(error.message());
+  target_ = follow_links();
 
   // Every writer of one path uses one name, so what a killed one left is taken over by the next.
   temporary_ = target_;
@@ -33,6 +32,18 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   if (!fs::exists(old)) return;
   permissions_ = old.permissions();
   fs::permissions(temporary_, old.permissions() | fs::perms::owner_write, error);
+}
+
+// `weakly_canonical` leaves a link whose target does not exist yet, and renaming would replace it.
+fs::path AtomicFile::follow_links() const {
+  constexpr int most_links = 40;  // as in Linux
+  std::error_code error;
+  fs::path path = fs::absolute(path_, error);
+  for (int n = 0; n < most_links && fs::is_symlink(fs::symlink_status(path, error)); ++n)
+    path = path.parent_path() / fs::read_symlink(path, error);
+  path = fs::weakly_canonical(path, error);
+  if (error) refuse(error.message());
+  return path;
 }
 
 // The writer that held the lock before has renamed or removed the file that it locked.
@@ -52,10 +63,16 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(std::string_view bytes) {
+  overwrite(size_, bytes);
+  size_ += std::ssize(bytes);
+}
+
+void AtomicFile::overwrite(std::int64_t offset, std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = ::write(file_->number, bytes.data(), bytes.size());
+    const ssize_t written = pwrite(file_->number, bytes.data(), bytes.size(), offset);
     check(written >= 0);
     bytes.remove_prefix(written);
+    offset += written;
   }
 }
 

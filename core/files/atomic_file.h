@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -17,6 +18,7 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   void write(std::string_view bytes);
+  void overwrite(std::int64_t offset, std::string_view bytes);
   void commit();
 
  private:
@@ -29,6 +31,7 @@ class AtomicFile {
     int number;
   };
 
+  std::filesystem::path follow_links() const;
   bool try_to_own_temporary();
   [[noreturn]] void refuse(std::string_view cause) const;
   void check(bool succeeded) const;
@@ -38,6 +41,7 @@ class AtomicFile {
   std::filesystem::path temporary_;
   std::optional<std::filesystem::perms> permissions_;  // of the file that is replaced
   std::unique_ptr<Descriptor> file_;
+  std::int64_t size_ = 0;
   bool is_committed_ = false;
 };
 

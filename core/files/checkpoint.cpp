@@ -1,74 +1,88 @@
 #include "spool/core/files/checkpoint.h"
 
-#include "spool/core/files/load.h"
-#include "spool/core/runtime/runtime.h"
+#include <set>
+
+#include "spool/core/files/checksums.h"
+#include "spool/core/files/pieces.h"
+#include "spool/core/files/run_state.h"
 
 namespace spool {
 namespace {
 
-constexpr std::string_view own_prefix = "spool.";
 constexpr const char* version_key = "spool.checkpoint_version";
-constexpr std::string_view current_version = "1";
+constexpr int current_version = 2;
 
-template <class Map>
-void refuse_own_names(const Map& named) {
-  for (const auto& [name, value] : named) {
-    if (name.starts_with(own_prefix))
-      fail("'{}' cannot be in a checkpoint: names that start with '{}' are taken", name,
-           own_prefix);
+int version_of(const TensorFile& file) {
+  const auto found = file.metadata().find(version_key);
+  if (found == file.metadata().end())
+    fail("{} is not a checkpoint: it has no {}", file.path(), version_key);
+  if (found->second == "1") return 1;
+  if (found->second != std::to_string(current_version)) {
+    fail("{} is a checkpoint of version {:.20}, and this Spool reads up to version {}", file.path(),
+         found->second, current_version);
   }
+  if (!file.metadata().contains(detail::checksums_key))
+    fail("{} is damaged: it has no {}", file.path(), detail::checksums_key);
+  return current_version;
 }
 
 Metadata notes_in(const TensorFile& file) {
+  version_of(file);
   Metadata notes = file.metadata();
-  const auto version = notes.extract(version_key);
-  if (!version) fail("{} is not a checkpoint: it has no {}", file.path(), version_key);
-  if (version.mapped() != current_version) {
-    fail("{} is a checkpoint of version {:.20}, and this Spool reads up to version {}", file.path(),
-         version.mapped(), current_version);
-  }
+  notes.erase(version_key);
+  notes.erase(detail::checksums_key);
   return notes;
 }
 
 }  // namespace
 
-// A program draws from the current runtime, and its layers from that of their tensors' device.
-// Often the two are one.
-TensorMap detail::with_random_streams(TensorMap state) {
-  refuse_own_names(state);
-  Runtime* of_layers = &Runtime::current();
-  for (const auto& [name, tensor] : state) {
-    if (!tensor.device().is_host()) of_layers = &Runtime::on(tensor.device());
-  }
-  state["spool.random.program"] = Runtime::current().random().state();
-  // Where they are one, as after a move to another device, the second is read and dropped.
-  const Tensor& second = of_layers->random().state();
-  state["spool.random.layers"] = of_layers != &Runtime::current() ? second : second.clone();
-  return state;
+void detail::write_checkpoint(const Path& path, const TensorMap& entries, const Metadata& notes) {
+  for (const auto& [key, value] : notes) refuse_own_name(key);
+  Metadata metadata = notes;
+  metadata[version_key] = std::to_string(current_version);
+  metadata[checksums_key] = "";  // `save` fills them in
+  save(path, entries, metadata);
 }
 
-void detail::write_checkpoint(const Path& path, const TensorMap& tensors, const Metadata& notes) {
-  refuse_own_names(notes);
-  Metadata metadata = notes;
-  metadata[version_key] = current_version;
-  save(path, tensors, metadata);
+detail::EntryNames detail::entries_of_rank_0(const TensorFile& file) {
+  EntryNames names = entries_under(file, "");
+  std::erase_if(names,
+                [](const auto& named) { return named.first.starts_with(other_ranks_prefix); });
+  return names;
+}
+
+Metadata detail::read_checkpoint(const TensorFile& file, const EntryNames& names, Visit run) {
+  const int version = version_of(file);
+  // The other ranks' entries are checked too, so that all ranks refuse a damaged file together.
+  std::set<std::string> loaded;
+  for (const auto& [name, stored] : names) loaded.insert(stored);
+  for (const auto& [stored, entry] : file.entries()) {
+    if (!loaded.contains(stored)) EntryReader(file, stored).check();
+  }
+  RunState(std::move(run)).load(file, names, version);
+  return notes_in(file);
+}
+
+void detail::save_run(const Path& path, Visit run, const Metadata& notes) {
+  write_checkpoint(path, RunState(std::move(run)).current(), notes);
+}
+
+Metadata detail::load_run(const Path& path, Visit run, const LoadCheckpointOptions& options) {
+  const TensorFile file(path);
+  if (options.part.empty()) return read_checkpoint(file, entries_of_rank_0(file), std::move(run));
+  Metadata notes = notes_in(file);
+  const std::string prefix = options.part + ".";
+  load_entries(file, entries_under(file, prefix), run.tensors, {}, prefix);
+  return notes;
 }
 
 void save_checkpoint(const Path& path, const TensorMap& state, const Metadata& notes) {
-  detail::write_checkpoint(path, detail::with_random_streams(state), notes);
+  detail::save_run(path, {.tensors = state}, notes);
 }
 
 Metadata load_checkpoint(const Path& path, const TensorMap& state,
                          const LoadCheckpointOptions& options) {
-  const TensorFile file(path);
-  Metadata notes = notes_in(file);
-  if (options.part.empty()) {
-    detail::load_under(file, "", detail::with_random_streams(state),
-                       {.skip = {fmt::format("{}*", detail::other_ranks_prefix)}});
-  } else {
-    detail::load_under(file, options.part + ".", state);
-  }
-  return notes;
+  return detail::load_run(path, {.tensors = state}, options);
 }
 
 Metadata checkpoint_notes(const Path& path) { return notes_in(TensorFile(path)); }

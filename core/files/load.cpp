@@ -3,42 +3,109 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "spool/core/backend/run.h"
+#include "spool/core/files/pieces.h"
+#include "spool/core/runtime/observer.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tensor/view.h"
+#include "spool/core/train/optimizer_state.h"
 
 namespace spool {
 namespace {
 
-bool differ(const Tensor& a, const Tensor& b) {
-  static const Formula any = [](Value x, Value y) {
+using detail::EntryNames;
+using detail::EntryReader;
+using detail::pieces_of;
+
+/// The one number that a formula makes of two host tensors.
+double reduced(const Formula& formula, const Tensor& a, const Tensor& b) {
+  double result = 0;
+  const Tensor flat_a = view::reshape(a, {a.count()});
+  const Tensor flat_b = view::reshape(b, {b.count()});
+  run(Runtime::on(Device()).backend(), formula, {flat_a, flat_b},
+      {borrow(std::span(&result, 1), {})});
+  return result;
+}
+
+/// Whether two entries that both fit `target` have different values.
+bool differ(const TensorFile& file, const std::string& a, const std::string& b,
+            const Tensor& target) {
+  static const Formula differences = [](Value x, Value y) {
     return sum(x != y && !(is_nan(x) && is_nan(y)));
   };
-  const Tensor count = empty({}, {DType::i64, a.device()});
-  run(Runtime::on(a.device()).backend(), any, {a, b}, {count});
-  return count.item() > 0;
+  EntryReader first(file, a);
+  EntryReader second(file, b);
+  return std::ranges::any_of(pieces_of(target), [&](const Tensor& piece) {
+    return reduced(differences, first.read_piece(piece.shape()), second.read_piece(piece.shape())) >
+           0;
+  });
+}
+
+/// Throws if the entry cannot be read, or has a finite value that `target`'s dtype would make
+/// infinite.
+void check_entry(const TensorFile& file, const std::string& stored, const Tensor& target) {
+  static const Formula largest_lost = [](Value x, Value converted) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    return max(select(abs(x) < infinity && abs(converted) == infinity, abs(x), 0));
+  };
+  EntryReader reader(file, stored);
+  if (file.entries().at(stored).dtype == target.dtype() || target.count() == 0)
+    return reader.check();
+  for (const Tensor& piece : pieces_of(target)) {
+    const Tensor values = reader.read_piece(piece.shape());
+    const double lost = reduced(largest_lost, values,
+                                packed(Runtime::on(Device()).backend(), values, target.dtype()));
+    if (lost > 0) {
+      fail("{} does not fit: {} has a value of size {:g}, which is too large for {}", file.path(),
+           stored, lost, target.dtype());
+    }
+  }
+}
+
+std::string renamed(std::string name, const LoadOptions& options) {
+  for (const auto& [from, to] : options.rename) {
+    if (const std::size_t place = name.find(from); place != std::string::npos)
+      name.replace(place, from.size(), to);
+  }
+  return name;
+}
+
+/// Gives each optimizer in `tensors` the entries that the file has for it, and no others.
+std::vector<detail::OptimizerState> adapt_optimizers(const EntryNames& names, TensorMap& tensors,
+                                                     const LoadOptions& options) {
+  std::set<std::string> offered;
+  for (const auto& [name, stored] : names) offered.insert(renamed(name, options));
+  std::vector<detail::OptimizerState> optimizers = detail::OptimizerState::all_in(tensors);
+  for (detail::OptimizerState& optimizer : optimizers) {
+    optimizer.adapt([&](const std::string& name) {
+      if (detail::matches_any(options.skip, name)) return detail::Offer::skipped;
+      return offered.contains(name) ? detail::Offer::tensor : detail::Offer::nothing;
+    });
+    optimizer.add_to(tensors);
+  }
+  return optimizers;
 }
 
 /// Which of a file's entries go into which tensors.
 class Matching {
  public:
-  Matching(const TensorFile& file, const std::string& prefix, const TensorMap& tensors,
-           const LoadOptions& options)
+  Matching(const TensorFile& file, const EntryNames& names, const TensorMap& tensors,
+           const LoadOptions& options, const std::string& prefix)
       : options_(options) {
-    for (const auto& [stored, entry] : file.entries()) {
-      if (!stored.starts_with(prefix)) continue;
-      const std::string name = renamed(stored.substr(prefix.size()));
+    for (const auto& [given, stored] : names) {
+      const std::string name = renamed(given, options);
       if (detail::matches_any(options.skip, name)) continue;
       const auto found = tensors.find(name);
       if (found == tensors.end()) {
         differences += fmt::format("\n  unexpected: {}{}", stored,
-                                   prefix + name == stored ? "" : ", renamed to " + name);
+                                   name == given ? "" : ", renamed to " + name);
       } else if (!named_.insert(name).second) {
         differences += fmt::format("\n  twice: {}, after renaming", name);
       } else {
-        match(stored, entry, name, found->second);
+        match(stored, file.entries().at(stored), name, found->second);
       }
     }
     std::string missing;
@@ -67,14 +134,6 @@ class Matching {
   std::string differences;
 
  private:
-  std::string renamed(std::string name) const {
-    for (const auto& [from, to] : options_.rename) {
-      if (const std::size_t place = name.find(from); place != std::string::npos)
-        name.replace(place, from.size(), to);
-    }
-    return name;
-  }
-
   void match(const std::string& stored, const TensorFile::Entry& entry, const std::string& name,
              const Tensor& tensor) {
     filled_.insert(identity_of(tensor));
@@ -99,28 +158,43 @@ class Matching {
 
 }  // namespace
 
-void detail::load_under(const TensorFile& file, const std::string& prefix, const TensorMap& tensors,
-                        const LoadOptions& options) {
-  const Matching matching(file, prefix, tensors, options);
+EntryNames detail::entries_under(const TensorFile& file, const std::string& prefix) {
+  EntryNames names;
+  for (const auto& [stored, entry] : file.entries()) {
+    if (stored.starts_with(prefix)) names[stored.substr(prefix.size())] = stored;
+  }
+  return names;
+}
+
+void detail::load_entries(const TensorFile& file, const EntryNames& names, TensorMap tensors,
+                          const LoadOptions& options, const std::string& prefix) {
+  refuse_if_deferred(fmt::format("a plan cannot read {}; load outside the body", file.path()));
+  const std::vector<OptimizerState> optimizers = adapt_optimizers(names, tensors, options);
+  const Matching matching(file, names, tensors, options, prefix);
   if (!matching.differences.empty()) fail("{} does not fit:{}", file.path(), matching.differences);
 
-  // All that can go wrong with the file does so before the first tensor changes.
-  std::vector<Tensor> values;
-  std::map<std::string, std::size_t> first_values;
+  // The file is read twice. The first time finds all that is wrong with it, while nothing has
+  // changed, and keeps no values, which would take as much memory again as the tensors.
+  std::map<std::string, std::string> first_entries;  // of each target
   for (const auto& [stored, target] : matching.targets) {
-    const auto [first, is_new] = first_values.emplace(Matching::identity_of(target), values.size());
-    values.push_back(file.read(stored));
-    if (!is_new && differ(values[first->second], values.back())) {
-      fail("{} does not fit: {} and {} differ there, but are tied here", file.path(),
-           matching.targets[first->second].first, stored);
+    check_entry(file, stored, target);
+    const auto [first, is_new] = first_entries.emplace(Matching::identity_of(target), stored);
+    if (!is_new && differ(file, first->second, stored, target)) {
+      fail("{} does not fit: {} and {} differ there, but are tied here", file.path(), first->second,
+           stored);
     }
   }
-  for (std::size_t n = 0; n < values.size(); ++n) matching.targets[n].second.assign(values[n]);
+  for (const auto& [stored, target] : matching.targets) {
+    EntryReader reader(file, stored);
+    for (const Tensor& piece : pieces_of(target)) piece.assign(reader.read_piece(piece.shape()));
+  }
+  for (const OptimizerState& optimizer : optimizers) optimizer.commit();
   settings_changed();
 }
 
 void load(const Path& path, const TensorMap& tensors, const LoadOptions& options) {
-  detail::load_under(TensorFile(path), "", tensors, options);
+  const TensorFile file(path);
+  detail::load_entries(file, detail::entries_under(file, ""), tensors, options);
 }
 
 }  // namespace spool

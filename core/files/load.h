@@ -12,13 +12,14 @@ struct LoadOptions {
   std::vector<std::string> skip{};
   /// Patterns of the names of matrices that the file holds transposed.
   std::vector<std::string> transpose{};
-  /// Whether one floating dtype may be loaded into another.
+  /// Whether one floating dtype may be loaded into another. A value too large for it is an error.
   bool convert = false;
 };
 
 /// Overwrites these tensors in place with the file's. The file must have exactly their names,
 /// shapes and dtypes, except that tied weights need only one of their names. If not, the error
-/// lists every difference and nothing has changed.
+/// lists every difference and nothing has changed. An optimizer among them ends up with just the
+/// state and groups that the file holds for it.
 void load(const Path& path, const TensorMap& tensors, const LoadOptions& options = {});
 
 template <Module M>
@@ -28,9 +29,15 @@ void load(const Path& path, M& module, const LoadOptions& options = {}) {
 
 namespace detail {
 
-/// `load`, from those of the file's entries whose names start with `prefix`.
-void load_under(const TensorFile& file, const std::string& prefix, const TensorMap& tensors,
-                const LoadOptions& options = {});
+/// From the name by which an entry is to be matched, to its name in the file.
+using EntryNames = std::map<std::string, std::string>;
+
+/// The entries whose names start with `prefix`, to be matched by the rest.
+EntryNames entries_under(const TensorFile& file, const std::string& prefix);
+
+/// `load`, from these entries. An error puts `prefix` before the names that are missing.
+void load_entries(const TensorFile& file, const EntryNames& names, TensorMap tensors,
+                  const LoadOptions& options = {}, const std::string& prefix = "");
 
 }  // namespace detail
 }  // namespace spool

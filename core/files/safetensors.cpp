@@ -9,11 +9,13 @@
 
 #include "spool/core/backend/run.h"
 #include "spool/core/files/atomic_file.h"
+#include "spool/core/files/checksums.h"
+#include "spool/core/files/pieces.h"
 #include "spool/core/files/reading.h"
 #include "spool/core/files/safetensors_header.h"
 #include "spool/core/runtime/observer.h"
 #include "spool/core/runtime/runtime.h"
-#include "spool/core/tensor/view.h"
+#include "spool/core/train/optimizer_state.h"
 
 namespace spool {
 namespace {
@@ -21,6 +23,35 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
 constexpr std::int64_t length_bytes = 8;
+
+/// Names the files that are often mistaken for safetensors, by their first bytes.
+void refuse_other_formats(std::string_view start) {
+  detail::refuse_lfs_pointer(start);
+  if (start.starts_with("PK\3\4") || start.starts_with("\x80\2\x8a")) {
+    fail(
+        "it is not a safetensors file, but a pickle or a zip archive, as PyTorch's .bin and .pt "
+        "are; convert it with safetensors.torch.save_file, or read a .npz with read_npz");
+  }
+  if (start.starts_with('{') && start.find("\"weight_map\"") != std::string_view::npos) {
+    fail(
+        "it is the index of a model in shards; read each file that it lists with "
+        "TensorFile::read_all, and save them as one");
+  }
+  if (start.starts_with("\x93NUMPY")) fail("it is not a safetensors file; read it with read_npy");
+}
+
+/// Returns the checksum of the data.
+std::uint32_t write_tensor(detail::AtomicFile& file, const Tensor& tensor, bool has_checksums) {
+  std::uint32_t checksum = 0;
+  for (const Tensor& piece : detail::pieces_of(tensor)) {
+    const Tensor data = packed(Runtime::on(Device()).backend(), piece.to(Device()), piece.dtype());
+    const std::string_view bytes(static_cast<const char*>(data.address()),
+                                 data.count() * size_of(data.dtype()));
+    if (has_checksums) checksum = detail::extend_checksum(checksum, bytes);
+    file.write(bytes);
+  }
+  return checksum;
+}
 
 }  // namespace
 
@@ -46,6 +77,11 @@ void TensorFile::read_header() {
 
   std::int64_t length = 0;
   read_bytes(&length, 0, length_bytes);
+  std::string start(std::min<std::int64_t>(status.st_size, 4096), ' ');
+  read_bytes(start.data(), 0, std::ssize(start));
+  // A real header's length might spell the start of another format.
+  if (length < 0 || length > detail::longest_header || start[length_bytes] != '{')
+    refuse_other_formats(start);
   if (length < 0 || length > detail::longest_header) {
     fail("it is not a safetensors file: its header would be {} bytes long, and the limit is {}",
          static_cast<std::uint64_t>(length), detail::longest_header);
@@ -61,6 +97,7 @@ void TensorFile::read_header() {
   entries_ = std::move(header.entries);
   metadata_ = std::move(header.metadata);
   for (auto& [name, entry] : entries_) entry.offset += data_start;
+  checksums_ = detail::parse_checksums(entries_, metadata_);
 }
 
 void TensorFile::read_bytes(void* target, std::int64_t offset, std::int64_t count) const {
@@ -73,18 +110,21 @@ void TensorFile::read_bytes(void* target, std::int64_t offset, std::int64_t coun
   }
 }
 
-Tensor TensorFile::read(const std::string& name) const try {
+Tensor TensorFile::read(const std::string& name) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) fail("there is no such tensor");
-  const Entry& entry = found->second;
-  if (!entry.dtype) fail("Spool has no dtype {}", entry.type);
-  Shape shape;
-  for (const std::int64_t size : entry.sizes) shape.push_back(size);
-  const Tensor tensor = empty(shape, {*entry.dtype, Device()});
-  read_bytes(tensor.address(), entry.offset, entry.bytes);
+  Tensor tensor;
+  try {
+    if (found == entries_.end()) fail("there is no such tensor");
+    const Entry& entry = found->second;
+    if (!entry.dtype) fail("Spool has no dtype {}", entry.type);
+    Shape shape;
+    for (const std::int64_t size : entry.sizes) shape.push_back(size);
+    tensor = empty(shape, {*entry.dtype, Device()});
+  } catch (const Error& error) {
+    fail("cannot read '{}' from {}: {}", name, path_, error.what());
+  }
+  detail::EntryReader(*this, name).read(tensor.address(), found->second.bytes);
   return tensor.to(Runtime::current().device());
-} catch (const Error& error) {
-  fail("cannot read '{}' from {}: {}", name, path_, error.what());
 }
 
 TensorMap TensorFile::read_all() const {
@@ -96,25 +136,37 @@ TensorMap TensorFile::read_all() const {
 void save(const Path& path, const TensorMap& tensors, const Metadata& metadata) {
   detail::refuse_if_deferred(
       fmt::format("a plan cannot write {}; save outside the body", path.string()));
+  TensorMap current = tensors;
+  std::vector<detail::OptimizerState> optimizers = detail::OptimizerState::all_in(tensors);
+  for (detail::OptimizerState& optimizer : optimizers) optimizer.add_to(current);
+
   // Widest first, so that every tensor is aligned for readers that map the file.
   std::vector<const TensorMap::value_type*> order;
-  for (const auto& named : tensors) order.push_back(&named);
+  detail::Checksums checksums;
+  for (const auto& named : current) {
+    order.push_back(&named);
+    checksums[named.first] = 0;
+  }
   std::ranges::sort(order, {}, [](const auto* named) {
     return std::pair(-size_of(named->second.dtype()), std::string_view(named->first));
   });
-  const std::string header = detail::print_header(order, metadata);
-  const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{header.size()});
+  detail::Header header = detail::header_for(order, metadata);
+  const bool has_checksums = metadata.contains(detail::checksums_key);
+  const auto print_start = [&] {
+    if (has_checksums)
+      header.metadata[detail::checksums_key] =
+          detail::print_checksums(header.entries, metadata, checksums);
+    const std::string text = detail::print_header(header);
+    const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});
+    return std::string(length.data(), length.size()) + text;
+  };
 
+  const std::string start = print_start();
   detail::AtomicFile file(path.string());
-  file.write({length.data(), length.size()});
-  file.write(header);
-  for (const auto* named : order) {
-    const DType dtype = named->second.dtype();
-    const Tensor data =
-        packed(Runtime::on(Device()).backend(), view::of(named->second).to(Device()), dtype);
-    file.write({static_cast<const char*>(data.address()),
-                static_cast<std::size_t>(data.count() * size_of(dtype))});
-  }
+  file.write(start);
+  for (const auto* named : order)
+    checksums[named->first] = write_tensor(file, named->second, has_checksums);
+  if (has_checksums) file.overwrite(0, print_start());
   file.commit();
 }
 

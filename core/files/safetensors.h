@@ -9,10 +9,14 @@
 
 namespace spool {
 
+namespace detail {
+class EntryReader;
+}
+
 using Metadata = std::map<std::string, std::string>;
 
 /// A safetensors file. Opening it reads the header and checks it against the file's length;
-/// tensors are read when they are asked for.
+/// tensors are read when they are asked for. A checkpoint's checksums are checked in both.
 class TensorFile {
  public:
   struct Entry {
@@ -40,6 +44,8 @@ class TensorFile {
   TensorMap read_all() const;
 
  private:
+  friend class detail::EntryReader;
+
   void read_header();
   void read_bytes(void* target, std::int64_t offset, std::int64_t count) const;
 
@@ -47,9 +53,11 @@ class TensorFile {
   int descriptor_;  // held open, so that a file replaced meanwhile is still read whole
   std::map<std::string, Entry> entries_;
   Metadata metadata_;
+  std::map<std::string, std::uint32_t> checksums_;  // if it has them
 };
 
-/// Writes a safetensors file. If that fails, a file that was at `path` is left whole.
+/// Writes a safetensors file. If that fails, a file that was at `path` is left whole. If the
+/// metadata is a checkpoint's, its checksums are made anew.
 void save(const Path& path, const TensorMap& tensors, const Metadata& metadata = {});
 
 template <Module M>

@@ -117,23 +117,33 @@ Header parse_header(std::string_view text, std::int64_t data_bytes) {
   return header;
 }
 
-std::string print_header(std::span<const TensorMap::value_type* const> tensors,
-                         const Metadata& metadata) {
-  json header = json::object();
-  if (!metadata.empty()) header[metadata_key] = metadata;
-  std::int64_t end = 0;
+Header header_for(std::span<const TensorMap::value_type* const> tensors, const Metadata& metadata) {
+  Header header{{}, metadata};
+  std::int64_t offset = 0;
   for (const auto* named : tensors) {
     const auto& [name, tensor] = *named;
     if (name == metadata_key) fail("a tensor cannot be called {}", metadata_key);
     if (!tensor.has_data()) fail("the tensor '{}' has no data", name);
-    const std::int64_t start = std::exchange(end, end + tensor.count() * size_of(tensor.dtype()));
-    header[name] = {{"dtype", type_names[static_cast<std::size_t>(tensor.dtype())]},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
-                    {"data_offsets", {start, end}}};
+    const std::int64_t bytes = tensor.count() * size_of(tensor.dtype());
+    header.entries[name] = {
+        std::string(type_names[static_cast<std::size_t>(tensor.dtype())]), tensor.dtype(),
+        std::vector(tensor.shape().begin(), tensor.shape().end()), offset, bytes};
+    offset += bytes;
+  }
+  return header;
+}
+
+std::string print_header(const Header& header) {
+  json object = json::object();
+  if (!header.metadata.empty()) object[metadata_key] = header.metadata;
+  for (const auto& [name, entry] : header.entries) {
+    object[name] = {{"dtype", entry.type},
+                    {"shape", entry.sizes},
+                    {"data_offsets", {entry.offset, entry.offset + entry.bytes}}};
   }
   std::string text;
   try {
-    text = header.dump();
+    text = object.dump();
   } catch (const json::exception& error) {
     fail("names and metadata must be UTF-8: {}", error.what());
   }

@@ -18,8 +18,10 @@ struct Header {
 /// Checks that the entries cover exactly `data_bytes`.
 Header parse_header(std::string_view text, std::int64_t data_bytes);
 
-/// For these tensors, stored in this order, and padded to a multiple of 8 bytes.
-std::string print_header(std::span<const TensorMap::value_type* const> tensors,
-                         const Metadata& metadata);
+/// For these tensors, stored in this order.
+Header header_for(std::span<const TensorMap::value_type* const> tensors, const Metadata& metadata);
+
+/// Padded to a multiple of 8 bytes.
+std::string print_header(const Header& header);
 
 }  // namespace spool::detail

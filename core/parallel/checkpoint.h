@@ -9,7 +9,8 @@ namespace spool {
 
 /// Rank 0 writes its own checkpoint, with its notes. That also gets each tensor in which another
 /// rank differs from it, such as a random stream or a batch norm's statistics. Names, shapes and
-/// dtypes must be the same on all. If the file cannot be written, all throw.
+/// dtypes must be the same on all, but for waiting gradients and optimizers' state. If the file
+/// cannot be written, all throw.
 void save_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& state,
                      const Metadata& notes = {});
 
@@ -17,14 +18,19 @@ void save_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& stat
 /// 0's, and new random streams.
 Metadata load_checkpoint(const Ranks& ranks, const Path& path, const TensorMap& state);
 
+namespace detail {
+void save_run(const Ranks& ranks, const Path& path, Visit run, const Metadata& notes);
+Metadata load_run(const Ranks& ranks, const Path& path, Visit run);
+}  // namespace detail
+
 template <Module M>
 void save_checkpoint(const Ranks& ranks, const Path& path, M& run, const Metadata& notes = {}) {
-  save_checkpoint(ranks, path, state_of(run), notes);
+  detail::save_run(ranks, path, detail::visited(run), notes);
 }
 
 template <Module M>
 Metadata load_checkpoint(const Ranks& ranks, const Path& path, M& run) {
-  return load_checkpoint(ranks, path, state_of(run));
+  return detail::load_run(ranks, path, detail::visited(run));
 }
 
 }  // namespace spool

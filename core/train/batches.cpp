@@ -53,6 +53,13 @@ std::pair<std::int64_t, std::int64_t> BatchOrder::begin_loop() {
   return {position_, (position_ / count + 1) * count};
 }
 
+std::int64_t BatchOrder::advance(std::int64_t epochs) {
+  if (epochs < 0) fail("Batches: the number of epochs must be at least 0, not {}", epochs);
+  seen_version_ = fields(rows_marker_).storage->version;
+  const std::int64_t count = per_epoch();
+  return count > 0 && position_ / count < epochs ? position_++ : -1;
+}
+
 void BatchOrder::visit(Visitor& v) {
   // It has no elements, and its shape makes loading refuse a position in data of another length.
   v("rows", rows_marker_);

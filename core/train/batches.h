@@ -38,6 +38,8 @@ class BatchOrder {
   void set_position(std::int64_t position) { position_ = position; }
   /// The numbers of the first batch of a new loop, and of the one after its last.
   std::pair<std::int64_t, std::int64_t> begin_loop();
+  /// Returns the position and moves it on by one, or returns -1 if so many epochs have ended.
+  std::int64_t advance(std::int64_t epochs);
   void visit(Visitor& v);
 
  private:
@@ -61,7 +63,7 @@ class BatchOrder {
 ///
 /// Each loop over it is the next epoch, with a shuffle of its own. As a module it is its options
 /// and its position, and its first loop after being loaded goes on from there to the end of that
-/// epoch.
+/// epoch. A run that can be resumed should loop over `epochs(count)` instead of counting them.
 template <std::size_t N>
 class Batches {
  public:
@@ -88,6 +90,42 @@ class Batches {
     std::int64_t end_ = 0;
   };
 
+  /// What `epochs` returns. `Owner` is a reference, unless the batches were a temporary.
+  template <class Owner>
+  class Epochs {
+   public:
+    /// It asks for the position at every step, so it also follows a checkpoint that is loaded
+    /// within the loop.
+    class Iterator {
+     public:
+      Iterator(Batches& batches, std::int64_t epochs) : batches_(&batches), epochs_(epochs) {
+        ++*this;
+      }
+      Batch operator*() const { return (*batches_)[step_]; }
+      Iterator& operator++() {
+        step_ = batches_->order_.advance(epochs_);
+        return *this;
+      }
+      bool operator==(std::default_sentinel_t /*end*/) const { return step_ < 0; }
+
+     private:
+      Batches* batches_;
+      std::int64_t epochs_;
+      std::int64_t step_ = 0;
+    };
+
+    Iterator begin() { return {batches_, count_}; }
+    std::default_sentinel_t end() const { return {}; }
+
+   private:
+    friend class Batches;
+    Epochs(Owner batches, std::int64_t count)
+        : batches_(std::forward<Owner>(batches)), count_(count) {}
+
+    Owner batches_;
+    std::int64_t count_;
+  };
+
   explicit Batches(const Tensor (&columns)[N], const BatchOptions& options = {})
       : columns_(std::to_array(columns)), order_(columns_, options) {}
 
@@ -103,6 +141,11 @@ class Batches {
 
   /// The number of the batch after the last that a loop has given.
   std::int64_t position() const { return order_.position(); }
+
+  /// The batches from `position()` to the end of the first `count` epochs. Such a loop resumes
+  /// rightly from a checkpoint that was saved at any step of it.
+  Epochs<Batches&> epochs(std::int64_t count) & { return {*this, count}; }
+  Epochs<Batches> epochs(std::int64_t count) && { return {std::move(*this), count}; }
 
   Iterator begin() { return Iterator(*this); }
   std::default_sentinel_t end() const { return {}; }

@@ -46,6 +46,12 @@ void Visitor::operator()(std::string_view name, Tensor& buffer) {
   add(name, buffer);
 }
 
+void Visitor::operator()(std::optional<Mode>& mode) {
+  mode = visit_.mode.value_or(mode);
+  int number = 0;
+  while (!visit_.modes.emplace(prefix_ + std::to_string(number), &mode).second) ++number;
+}
+
 void Visitor::add(std::string_view name, const Tensor& tensor) {
   const auto [entry, is_new] = visit_.tensors.emplace(prefix_ + std::string(name), tensor);
   if (!is_new) fail("the module has two tensors called '{}'", entry->first);

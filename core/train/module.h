@@ -40,7 +40,8 @@ struct Visit {
 
   TensorMap tensors{};
   std::vector<NamedParameter> parameters{};
-  std::map<const void*, Parameter> copies{};  // by the storage of the original
+  std::map<std::string, std::optional<Mode>*> modes{};  // by their module's name and a number
+  std::map<const void*, Parameter> copies{};            // by the storage of the original
 };
 
 template <Module M>
@@ -65,7 +66,7 @@ class Visitor {
     add(name, borrow(std::span(&number, 1), {}));
   }
   /// A mode of the module's own, for `set_mode` to reach.
-  void operator()(std::optional<Mode>& mode) const { mode = visit_.mode.value_or(mode); }
+  void operator()(std::optional<Mode>& mode);
 
   template <Module M>
   void operator()(std::string_view name, M& child) {

@@ -4,16 +4,18 @@
 #include <unordered_map>
 
 #include "spool/core/backend/run.h"
+#include "spool/core/runtime/bypass.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
+#include "spool/core/train/optimizer_state.h"
 #include "spool/core/train/updating.h"
 
 namespace spool {
 
 Optimizer::Optimizer(Parameters parameters, double lr)
-    : parameters_(std::move(parameters)), groups_(parameters_.size()) {
+    : parameters_(std::move(parameters)), holdings_(parameters_.size()) {
   if (parameters_.size() == 0) fail("the optimizer was given no parameters");
   const Device device = parameters_.begin()->parameter.device();
   for (const auto& [name, parameter] : parameters_) {
@@ -23,7 +25,10 @@ Optimizer::Optimizer(Parameters parameters, double lr)
   exact_lr_ = state_["lr"] = empty({}, {DType::f64, device});
   rounded_lr_ = empty({}, {DType::f32, device});
   set_lr(lr);
+  detail::register_optimizer(*this, exact_lr_);
 }
+
+Optimizer::~Optimizer() { detail::unregister_optimizer(*this); }
 
 void Optimizer::set_lr(double lr) {
   if (!std::isfinite(lr) || lr < 0) fail("lr must be a number of at least 0, not {}", lr);
@@ -43,7 +48,8 @@ void Optimizer::set_group(const Parameters& group, const GroupOptions& options) 
     if (!places.contains(identity(parameter)))
       fail("set_group: '{}' is not one of the optimizer's parameters", name);
   }
-  for (const auto& [name, parameter] : group) groups_[places.at(identity(parameter))] = options;
+  for (const auto& [name, parameter] : group)
+    holdings_[places.at(identity(parameter))].group = options;
   detail::settings_changed();
 }
 
@@ -56,8 +62,9 @@ void Optimizer::step() {
   std::size_t n = 0;
   for (const auto& [name, parameter] : parameters_) {
     if (parameter.has_grad()) {
+      make_lacking_state(n, parameter);
       Tensor lr = parameter.dtype() == DType::f64 ? exact_lr_ : rounded_lr_;
-      if (const std::optional<GroupOptions>& group = groups_[n]) {
+      if (const std::optional<GroupOptions>& group = holdings_[n].group) {
         lr = backend.empty_like(lr);
         run(backend, scale, {exact_lr_, group->lr_scale}, {lr});
       }
@@ -77,6 +84,9 @@ void Optimizer::update_if(const Tensor& condition, Backend& backend, std::size_t
   };
   std::vector<std::pair<Tensor, Tensor>> changing = {{weight, view::of(weight).clone()}};
   for (const std::vector<Tensor>& state : added_) changing.emplace_back(state[n], state[n].clone());
+  for (const Tensor& state : holdings_[n].state) {
+    if (state.defined()) changing.emplace_back(state, state.clone());
+  }
   update(backend, n, weight, weight.grad(), lr);
   for (const auto& [now, before] : changing) run(backend, choose, {condition, now, before}, {now});
 }
@@ -87,17 +97,34 @@ void Optimizer::clear_grads() {
 
 void Optimizer::visit(Visitor& v) {
   for (auto& [name, tensor] : state_) v(name, tensor);
-  auto group = groups_.begin();
+  visit_holdings(v, holdings_);
+}
+
+void Optimizer::visit_holdings(Visitor& v, std::vector<Holdings>& holdings) const {
+  auto next = holdings.begin();
   for (const auto& [name, parameter] : parameters_) {
-    std::optional<GroupOptions>& options = *group++;
-    if (!options) continue;
-    v(name + ".lr_scale", options->lr_scale);
-    v(name + ".weight_decay", options->weight_decay);
+    auto& [group, state] = *next++;
+    for (std::size_t kind = 0; kind < kinds_.size(); ++kind)
+      v(name + "." + kinds_[kind].name, state[kind]);
+    if (!group) continue;
+    v(name + ".lr_scale", group->lr_scale);
+    v(name + ".weight_decay", group->weight_decay);
   }
 }
 
-std::vector<Tensor> Optimizer::add_state(std::string_view name,
-                                         Tensor (*make)(const Tensor& parameter)) {
+Tensor Optimizer::zero_moments(const Tensor& parameter) {
+  Backend& backend = Runtime::on(parameter.device()).backend();
+  Tensor moments =
+      backend.empty(parameter.shape(), parameter.strides(), compute_dtype(parameter.dtype()));
+  copy(backend, 0, moments);
+  return moments;
+}
+
+Tensor Optimizer::zero_counter(const Tensor& parameter) {
+  return zeros({}, {DType::i64, parameter.device()});
+}
+
+std::vector<Tensor> Optimizer::add_state(std::string_view name, MakeState make) {
   std::vector<Tensor> tensors;
   for (const NamedParameter& named : parameters_) {
     tensors.push_back(state_[fmt::format("{}.{}", named.name, name)] = make(named.parameter));
@@ -106,18 +133,35 @@ std::vector<Tensor> Optimizer::add_state(std::string_view name,
 }
 
 std::vector<Tensor> Optimizer::add_moments(std::string_view name) {
-  return add_state(name, [](const Tensor& parameter) {
-    Backend& backend = Runtime::on(parameter.device()).backend();
-    Tensor moment =
-        backend.empty(parameter.shape(), parameter.strides(), compute_dtype(parameter.dtype()));
-    copy(backend, 0, moment);
-    return moment;
-  });
+  return add_state(name, zero_moments);
 }
 
 std::vector<Tensor> Optimizer::add_counters(std::string_view name) {
-  return add_state(
-      name, [](const Tensor& parameter) { return zeros({}, {DType::i64, parameter.device()}); });
+  return add_state(name, zero_counter);
+}
+
+void Optimizer::add_state_kind(const StateKind& kind) {
+  kinds_.push_back(kind);
+  std::size_t n = 0;
+  for (const auto& [name, parameter] : parameters_) {
+    Tensor& state = holdings_[n].state.emplace_back();
+    if (!parameter.is_frozen() && lacks_state(n, kinds_.size() - 1)) state = kind.make(parameter);
+    ++n;
+  }
+}
+
+bool Optimizer::lacks_state(std::size_t n, std::size_t kind) const {
+  const double* setting = kinds_[kind].setting;
+  return !holdings_[n].state[kind].defined() && (setting == nullptr || *setting > 0);
+}
+
+void Optimizer::make_lacking_state(std::size_t n, const Tensor& parameter) {
+  for (std::size_t kind = 0; kind < kinds_.size(); ++kind) {
+    if (!lacks_state(n, kind)) continue;
+    // Within a replayed body, a plan would set the state to zero again at every run.
+    const detail::Bypass bypass;
+    holdings_[n].state[kind] = kinds_[kind].make(parameter);
+  }
 }
 
 }  // namespace spool

@@ -6,6 +6,10 @@ namespace spool {
 
 class Backend;
 
+namespace detail {
+class OptimizerState;
+}
+
 struct GroupOptions {
   double lr_scale = 1;  ///< times the optimizer's rate, so that a schedule moves all groups
   std::optional<double> weight_decay{};  ///< instead of the optimizer's
@@ -15,7 +19,7 @@ struct GroupOptions {
 /// parameters' device. It is a module of those and its settings, so it can be saved and loaded.
 class Optimizer {
  public:
-  virtual ~Optimizer() = default;
+  virtual ~Optimizer();
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
 
@@ -49,7 +53,7 @@ class Optimizer {
 
   /// That of the `n`th parameter's group, or else `usual`.
   double weight_decay(std::size_t n, double usual) const {
-    return groups_[n].value_or(GroupOptions()).weight_decay.value_or(usual);
+    return holdings_[n].group.value_or(GroupOptions()).weight_decay.value_or(usual);
   }
 
   /// Updates the `n`th parameter. `lr` has rank 0.
@@ -57,14 +61,42 @@ class Optimizer {
                       const Tensor& lr) = 0;
 
  private:
-  std::vector<Tensor> add_state(std::string_view name, Tensor (*make)(const Tensor& parameter));
+  friend class Adam;
+  friend class Rmsprop;
+  friend class Sgd;
+  friend class detail::OptimizerState;
+
+  using MakeState = Tensor (*)(const Tensor& parameter);
+  static Tensor zero_moments(const Tensor& parameter);
+  static Tensor zero_counter(const Tensor& parameter);
+
+  /// A tensor that one of Spool's optimizers keeps for each parameter that it has trained.
+  struct StateKind {
+    std::string name;
+    MakeState make;
+    const double* setting = nullptr;  // if there is one, no state is made while it is 0
+  };
+
+  /// What the optimizer holds for one parameter.
+  struct Holdings {
+    std::optional<GroupOptions> group;
+    std::vector<Tensor> state;  // of each kind; undefined until it is made
+  };
+
+  std::vector<Tensor> add_state(std::string_view name, MakeState make);
+  /// Unlike `add_state`, it leaves a frozen parameter without until its first update.
+  void add_state_kind(const StateKind& kind);
+  bool lacks_state(std::size_t n, std::size_t kind) const;
+  void make_lacking_state(std::size_t n, const Tensor& parameter);
+  void visit_holdings(Visitor& v, std::vector<Holdings>& holdings) const;
 
   void update_if(const Tensor& condition, Backend& backend, std::size_t n, const Parameter& weight,
                  const Tensor& lr);
 
   Parameters parameters_;
-  std::vector<std::vector<Tensor>> added_;           // each kind of state, for each parameter
-  std::vector<std::optional<GroupOptions>> groups_;  // of each parameter
+  std::vector<StateKind> kinds_;
+  std::vector<Holdings> holdings_;          // of each parameter
+  std::vector<std::vector<Tensor>> added_;  // what each call of `add_state` made
   TensorMap state_;
   // An f64 operand would make the whole update f64, so other parameters get the rounded copy.
   Tensor exact_lr_;

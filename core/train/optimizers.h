@@ -1,7 +1,8 @@
 #pragma once
 
 // Each follows the PyTorch optimizer of the same name. Except in AdamW, `weight_decay` adds that
-// multiple of the weight to its gradient.
+// multiple of the weight to its gradient. None makes state for a parameter while that is frozen,
+// and each keeps the state that it has made.
 
 #include "spool/core/train/optimizer.h"
 
@@ -23,7 +24,6 @@ class Sgd : public Optimizer {
               const Tensor& lr) override;
 
   SgdOptions options_;
-  std::vector<Tensor> velocity_;
 };
 
 struct RmspropOptions {
@@ -43,8 +43,6 @@ class Rmsprop : public Optimizer {
               const Tensor& lr) override;
 
   RmspropOptions options_;
-  std::vector<Tensor> mean_square_;
-  std::vector<Tensor> velocity_;
 };
 
 struct AdamOptions {
@@ -66,9 +64,6 @@ class Adam : public Optimizer {
               const Tensor& lr) override;
 
   AdamOptions options_;
-  std::vector<Tensor> mean_;
-  std::vector<Tensor> mean_square_;
-  std::vector<Tensor> steps_;
   bool is_decoupled_ = false;
 };
 

@@ -79,7 +79,7 @@ class Ntm(ProgramTest):
 
         self.train()
         with safe_open(self.folder / CHECKPOINT, "numpy") as file:
-            self.assertEqual(file.metadata()["spool.checkpoint_version"], "1")
+            self.assertEqual(file.metadata()["spool.checkpoint_version"], "2")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         self.assertEqual(tensors["model.machine.focus0"].shape, (2, 8))
         self.assertEqual((tensors["step"], tensors["optimizer.beta2"]), (3, 0.999))

@@ -106,6 +106,8 @@ class Resuming:
         self.assertEqual(kept.read_bytes(), before)
         self.checkpoint("whole").write_bytes(before[:-1])
         self.assert_refused(1, "truncated", "--out", "whole", "--resume")
+        self.checkpoint("whole").write_bytes(before[:-1] + bytes([before[-1] ^ 1]))
+        self.assert_refused(1, "damaged", "--out", "whole", "--resume")
 
 
 class Ntm(Resuming, ProgramTest):

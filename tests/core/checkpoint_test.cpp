@@ -126,8 +126,8 @@ TEST_CASE("other files, later versions and the format's own names are refused") 
   Linear model(1, 1);
   save(folder.file, model);
   CHECK_REFUSED("is not a checkpoint", load_checkpoint(folder.file, model));
-  save(folder.file, model, {{"spool.checkpoint_version", "2"}});
-  CHECK_REFUSED("of version 2", checkpoint_notes(folder.file));
+  save(folder.file, model, {{"spool.checkpoint_version", "3"}});
+  CHECK_REFUSED("of version 3", checkpoint_notes(folder.file));
   CHECK_REFUSED("'spool.x' cannot", save_checkpoint(folder.file, model, {{"spool.x", ""}}));
   CHECK_REFUSED("'spool.y' cannot", save_checkpoint(folder.file, {{"spool.y", ones({})}}));
 }
@@ -140,8 +140,15 @@ TEST_CASE("a checkpoint of version 1 opens whole") {
 
   seed(2);
   Lesson old;
+  old.model.weight.freeze();
+  {
+    Tape tape;
+    tape.backward(sum(old.model.bias));
+  }
   CHECK(load_checkpoint(path, old) == Metadata{{"about", "five steps from seed 1"}});
   CHECK_EQ(old.step, 5);
+  CHECK((old.model.weight.is_frozen() && !old.model.bias.has_grad()));
+  old.model.weight.unfreeze();
   old.learn_until(12);
   const TensorMap want = state_of(unbroken);
   for (const auto& [name, tensor] : state_of(old))

@@ -132,6 +132,68 @@ TEST_CASE("load writes in place, and only if everything fits") {
   CHECK_VALUES(tied, numbers(saved.weight));
 }
 
+TEST_CASE("large tensors of any layout are saved and loaded in little memory" * heavy) {
+  const Folder folder;
+  Runtime runtime({.device = tested_device()});
+  const RuntimeScope scope(runtime);
+  const Tensor wide = transpose(uniform({600'000, 8}));  // one row is more than a piece
+  const Tensor tall = uniform({3001, 1000});
+  const Tensor wide_again = zeros(wide.shape(), f64);
+  const Tensor tall_again = zeros({1000, 3001});
+  runtime.release_cached_memory();
+  const std::int64_t before = runtime.memory().reserved;
+  save(folder.file, {{"wide", wide}, {"tall", tall}});
+  load(folder.file, {{"wide", wide_again}, {"tall", tall_again}},
+       {.transpose = {"tall"}, .convert = true});
+  CHECK_LT(runtime.memory().reserved - before, 4 * tall.count());
+  CHECK_EQ(sum(wide != wide_again).item(), 0);
+  CHECK_EQ(sum(tall != transpose(tall_again)).item(), 0);
+}
+
+TEST_CASE("a conversion that overflows names the tensor, and changes nothing") {
+  const Folder folder;
+  const TensorMap narrow = {{"a", zeros({2}, {DType::f16})}, {"b", zeros({3}, {DType::f16})}};
+  save(folder.file, {{"a", ones({2})}, {"b", tensor_of({1, -70'000, inf})}});
+  CHECK_REFUSED("b has a value of size 70000, which is too large for f16",
+                load(folder.file, narrow, {.convert = true}));
+  CHECK_VALUES(narrow.at("a"), {0, 0});
+  save(folder.file, {{"a", ones({2})}, {"b", tensor_of({65'519, nan_value, -inf})}});
+  load(folder.file, narrow, {.convert = true});
+  CHECK_VALUES(narrow.at("b"), {65'504, nan_value, -inf});
+  save(folder.file, {{"a", full({}, 1e300, f64)}});
+  CHECK_REFUSED("too large for f32", load(folder.file, {{"a", zeros({})}}, {.convert = true}));
+}
+
+TEST_CASE("save follows symbolic links to a file that does not exist yet") {
+  namespace fs = std::filesystem;
+  const Folder folder;
+  fs::create_directory(folder.root / "runs");
+  fs::create_symlink("runs/next", folder.file);
+  fs::create_symlink("../weights", folder.root / "runs/next");
+  save(folder.file, {{"a", ones({1})}});
+  CHECK((fs::is_symlink(folder.file) && fs::is_symlink(folder.root / "runs/next")));
+  CHECK(TensorFile(folder.root / "weights").contains("a"));
+  fs::create_symlink("loop", folder.root / "loop");
+  CHECK_REFUSED("symbolic links", save(folder.root / "loop", {{"a", ones({1})}}));
+  fs::create_symlink("nowhere/weights", folder.root / "lost");
+  CHECK_REFUSED("No such file", save(folder.root / "lost", {{"a", ones({1})}}));
+}
+
+TEST_CASE("files that are mistaken for safetensors are named") {
+  const Folder folder;
+  const std::string pointer =
+      "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
+  CHECK_REFUSED("Git LFS pointer", TensorFile(folder.holding(pointer)));
+  CHECK_REFUSED("Git LFS pointer", read_csv(folder.file));
+  CHECK_REFUSED("in shards",
+                TensorFile(folder.holding(
+                    "{\n  \"metadata\": {\"total_size\": 8},\n  \"weight_map\": {}\n}")));
+  for (const std::string& start :
+       {"PK\3\4\0\0\b\b\0\0"s, "PK\3\4\0\0\0\0\0\0"s, "\x80\2\x8a\nl\xfc\x9c\x46\xf9"s})
+    CHECK_REFUSED("PyTorch's .bin", TensorFile(folder.holding(start)));
+  CHECK_REFUSED("read_npy", TensorFile(data_file("core/data/version-1.npy")));
+}
+
 TEST_CASE("IDX files of each type, gzipped or not") {
   const Folder folder;
   const auto idx = [](char type, const std::string& data) {

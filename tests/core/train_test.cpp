@@ -27,6 +27,29 @@ void check_descent(const Options& options,
   }
 }
 
+/// The weight after a step for each gradient, from 1.
+template <class Kind, class Options>
+double after_steps(const Options& options, DType dtype, const Numbers& gradients) {
+  const Parameter w(ones({11}, {dtype}));
+  Kind optimizer({w}, options);
+  auto step = replay([&](const Tensor& gradient) {
+    Tape tape;
+    tape.backward({w * 1}, {gradient});
+    optimizer.step();
+  });
+  for (const double gradient : gradients) step(full({11}, gradient, {dtype}));
+  return numbers(w).back();
+}
+
+/// f64 holds the squares of all of f32's numbers, so it gives the right answers.
+template <class Kind, class Options>
+void check_like_f64(const Options& options, const Numbers& gradients) {
+  CAPTURE(gradients[0]);
+  CHECK_EQ(difference({after_steps<Kind>(options, DType::f32, gradients)},
+                      {after_steps<Kind>(options, DType::f64, gradients)}, 1e-6),
+           "");
+}
+
 }  // namespace
 
 TEST_CASE("optimizers follow their textbook rules") {
@@ -52,6 +75,57 @@ TEST_CASE("optimizers follow their textbook rules") {
                         return m / (1 - std::pow(0.9, step)) /
                                (std::sqrt(v / (1 - std::pow(0.999, step))) + 0.1);
                       });
+}
+
+TEST_CASE("gradients whose squares overflow give the steps that they should") {
+  CHECK_EQ(
+      difference({after_steps<Adam>(AdamOptions{}, DType::f32, {3e19, 1, 1})}, {0.997812}, 1e-6),
+      "");
+  for (const Numbers& gradients : std::vector<Numbers>{
+           {3e19, 1, 1}, {1e20, -3e19, 1}, {1, -1e30, 1, 1}, {3e38, 3e38, -3e38, 0}, {0, 0, 1}}) {
+    check_like_f64<Adam>(AdamOptions{.weight_decay = 0.1}, gradients);
+    check_like_f64<AdamW>(AdamWOptions{}, gradients);
+    check_like_f64<Rmsprop>(RmspropOptions{}, gradients);
+    check_like_f64<Rmsprop>(RmspropOptions{.momentum = 0.9}, gradients);
+  }
+  check_like_f64<Adam>(AdamOptions{.beta1 = 0, .beta2 = 0}, {1e18, 1, -2});
+  CHECK_EQ(
+      difference({after_steps<Adam>(AdamOptions{}, DType::f64, {1e300, 1, 1})}, {0.997812}, 1e-6),
+      "");
+  CHECK_EQ(after_steps<Rmsprop>(RmspropOptions{.lr = 0.025}, DType::bf16, {1e38, 1}), 0.75);
+  CHECK_EQ(after_steps<Adam>(AdamOptions{.lr = 0.25}, DType::f16, {65504, 65504}), 0.5);
+  // A gradient that is not finite is a fault of the run, and must show.
+  CHECK(std::isnan(after_steps<Adam>(AdamOptions{}, DType::f32, {inf})));
+  CHECK(std::isnan(after_steps<Rmsprop>(RmspropOptions{}, DType::f32, {nan_value})));
+}
+
+TEST_CASE("an eps that rounds to 0 gives no NaN, and no leap where the square underflows") {
+  for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
+    CHECK_EQ(after_steps<Adam>(AdamOptions{.eps = 5e-324}, dtype, {0, 0}), 1);
+    CHECK_EQ(after_steps<Rmsprop>(RmspropOptions{.eps = 5e-324}, dtype, {0, 0}), 1);
+    for (const double tiny : {1e-18, 1e-22, 1e-30, 1e-200}) {
+      CHECK_LT(1 - after_steps<Adam>(AdamOptions{.eps = 5e-324}, dtype, {tiny}), 2e-3);
+      CHECK_LT(1 - after_steps<Rmsprop>(RmspropOptions{.eps = 5e-324}, dtype, {tiny}), 0.11);
+    }
+  }
+}
+
+TEST_CASE("optimizers pass over empty parameters, and keep an infinite weight") {
+  const Parameter none(ones({0, 3}));
+  const Parameter mask(tensor_of({-inf}));
+  Sgd sgd({none, mask});
+  Sgd with_momentum({none, mask}, {.momentum = 0.5});
+  Rmsprop rmsprop({none, mask});
+  Adam adam({none, mask});
+  AdamW adamw({none, mask}, {.weight_decay = 0});
+  for (Optimizer* optimizer :
+       std::initializer_list<Optimizer*>{&sgd, &with_momentum, &rmsprop, &adam, &adamw}) {
+    Tape tape;
+    tape.backward(sum(none) + sum(exp(mask)));
+    optimizer->step();
+    CHECK_VALUES(mask, {-inf});
+    CHECK_FALSE(none.has_grad());
+  }
 }
 
 TEST_CASE("optimizers refuse bad settings") {

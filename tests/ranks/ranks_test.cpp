@@ -153,6 +153,45 @@ TEST_CASE_FIXTURE(OnRank, "ranks start from rank 0's model, and draw numbers of 
   CHECK(all_differ(drawn));
 }
 
+TEST_CASE_FIXTURE(OnRank, "a checkpoint brings back the gradients that wait on each rank") {
+  struct Run {
+    std::vector<Linear> experts{{3, 1}, {3, 1}, {3, 1}};
+    Adam adam{{experts[0].weight, experts[1].weight, experts[2].weight}, {.lr = 0.1}};
+    DataParallel parallel{ranks(), adam.parameters()};
+    std::int64_t step = 0;
+
+    // Ranks use different experts, so they differ in which parameters have a gradient at all.
+    void learn_until(std::int64_t last) {
+      for (; step < last; ++step) {
+        Tape tape;
+        const Tensor loss = mean(tanh(experts[(step + ranks().rank()) % 3](normal({2, 3}))));
+        if (step % 3 != 2) {
+          tape.backward(loss);
+        } else {
+          parallel.backward(tape, loss, 2);
+          adam.step();
+        }
+      }
+    }
+    void visit(Visitor& v) {
+      v("experts", experts);
+      v("adam", adam);
+      v("step", step);
+    }
+  };
+  const SharedFile file;
+  for (std::int64_t stop = 0; stop < 5; ++stop) {
+    Run run;
+    run.learn_until(stop);
+    save_checkpoint(ranks(), file.path, run);
+    run.learn_until(7);
+    const Numbers want = values_of(state_of(run));
+    load_checkpoint(ranks(), file.path, run);
+    run.learn_until(7);
+    CHECK_EQ(difference(values_of(state_of(run)), want, 0), "");
+  }
+}
+
 TEST_CASE_FIXTURE(OnRank, "models that differ are refused on every rank") {
   if (is_alone()) return;
   const bool is_odd = ranks().rank() == ranks().count() - 1;
@@ -405,6 +444,45 @@ TEST_CASE_FIXTURE(OnRank, "a checkpoint brings back what each rank had") {
   const Numbers drawn = gathered(uniform({}).item());
   CHECK_EQ(drawn[0], next);
   CHECK(all_differ(drawn));
+}
+
+TEST_CASE_FIXTURE(OnRank, "a checkpoint brings back the gradients that wait on each rank") {
+  struct Run {
+    std::vector<Linear> experts{{3, 1}, {3, 1}, {3, 1}};
+    Adam adam{{experts[0].weight, experts[1].weight, experts[2].weight}, {.lr = 0.1}};
+    DataParallel parallel{ranks(), adam.parameters()};
+    std::int64_t step = 0;
+
+    // Ranks use different experts, so they differ in which parameters have a gradient at all.
+    void learn_until(std::int64_t last) {
+      for (; step < last; ++step) {
+        Tape tape;
+        const Tensor loss = mean(tanh(experts[(step + ranks().rank()) % 3](normal({2, 3}))));
+        if (step % 3 != 2) {
+          tape.backward(loss);
+        } else {
+          parallel.backward(tape, loss, 2);
+          adam.step();
+        }
+      }
+    }
+    void visit(Visitor& v) {
+      v("experts", experts);
+      v("adam", adam);
+      v("step", step);
+    }
+  };
+  const SharedFile file;
+  for (std::int64_t stop = 0; stop < 5; ++stop) {
+    Run run;
+    run.learn_until(stop);
+    save_checkpoint(ranks(), file.path, run);
+    run.learn_until(7);
+    const Numbers want = values_of(state_of(run));
+    load_checkpoint(ranks(), file.path, run);
+    run.learn_until(7);
+    CHECK_EQ(difference(values_of(state_of(run)), want, 0), "");
+  }
 }
 
 TEST_CASE_FIXTURE(OnRank, "a broadcast reaches plans, and leaves all ranks at one batch") {
