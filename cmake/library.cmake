@@ -29,7 +29,7 @@ target_compile_options(spool_library PRIVATE -ffp-contract=off -fno-math-errno -
 # Every kernel is compiled once for each Highway target, so leave out the rare SSSE3 and the variants
 # of AVX-512, which have the bits below HWY_AVX3. The kernels keep vectors in arrays, which the
 # vectors of SVE and RISC-V do not allow, since their size is not known to the compiler.
-set(skipped HWY_SSSE3 "(HWY_AVX3-1)" HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128 HWY_RVV ${SPOOL_SKIPPED_CPU_TARGETS})
+set(skipped HWY_SSSE3 "(HWY_AVX3-1)" HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128 HWY_RVV)
 list(JOIN skipped | skipped)
 set(highway_targets "HWY_DISABLED_TARGETS=(${skipped})")
 target_compile_definitions(spool_library PRIVATE ${highway_targets})

@@ -11,7 +11,7 @@ function(compile_together target group)
       # Kernels stay apart: a file that Highway compiles once for each target includes itself.
       file(STRINGS ${source} alone REGEX "^#define HWY_TARGET_INCLUDE")
       if(alone)
-        set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS ${kernel_options})
+        set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
       elseif(NOT source MATCHES "/main.cpp$")
         set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
       endif()
