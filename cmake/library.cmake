@@ -67,7 +67,7 @@ compile_together(spool_library machine_code backends/cpu/replay backends/cpu/rep
 add_library(spool INTERFACE)
 add_library(spool::spool ALIAS spool)
 target_link_libraries(spool INTERFACE spool_library)
-add_dependencies(spool spool_library ${fetched_targets})  # installing needs them all
+add_dependencies(spool spool_library ${fetched_libraries})  # installing needs them all
 
 # Layers and backends register themselves, so nothing refers to their object files and a linker
 # would leave them out of a static link.
