@@ -1,6 +1,9 @@
 #include "spool/core/layer/elementwise.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "spool/core/hash.h"
 
 namespace spool::detail {
 namespace {
@@ -55,6 +58,14 @@ bool is_passed_on(const Formula& gradient, int input) {
 }
 
 }  // namespace
+
+std::uint64_t hash_of_formula_settings(std::span<const Scalar> numbers, const RunOptions& rows) {
+  std::uint64_t hash = &rows == &no_rows ? 0 : hash_of(rows.along);
+  for (const Scalar& number : numbers)
+    hash = mix(mix(hash, std::bit_cast<std::uint64_t>(number.real())),
+               number.integer() + number.is_integer());
+  return hash;
+}
 
 void infer_elementwise(Inference& c, ResultType type) {
   ResultDType dtype;

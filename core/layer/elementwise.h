@@ -92,9 +92,7 @@ template <class L>
   requires std::is_same_v<decltype(&L::infer), decltype(&ElementwiseBase<L>::infer)> &&
                std::is_same_v<decltype(&L::forward), decltype(&ElementwiseBase<L>::forward)> &&
                std::is_same_v<decltype(&L::keep), decltype(&ElementwiseBase<L>::keep)> &&
-               std::is_same_v<decltype(&L::backward), decltype(&ElementwiseBase<L>::backward)> &&
-               std::is_same_v<decltype(&L::numbers), decltype(&ElementwiseBase<L>::numbers)> &&
-               std::is_same_v<decltype(&L::rows), decltype(&ElementwiseBase<L>::rows)>
+               std::is_same_v<decltype(&L::backward), decltype(&ElementwiseBase<L>::backward)>
 inline constexpr bool has_only_formulas<L> = true;
 
 }  // namespace detail

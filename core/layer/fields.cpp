@@ -177,8 +177,7 @@ void Fields::add_to_hash(const T& value) {
     add(value.height);
     add(value.width);
   } else if constexpr (std::is_same_v<T, Axes>) {
-    add(value.all_ ? -1 : value.count_);
-    for (int n = 0; n < value.count_; ++n) add(value.axes_[n]);
+    add(detail::hash_of(value));
   } else {
     add(value.end() - value.begin());
     for (const std::int64_t number : value) add(number);

@@ -42,6 +42,8 @@ class AnyLayer {
 
   /// See `Layer`.
   bool is_pure() const { return is_pure_; }
+  /// Equal for pure layers of one type that do the same.
+  virtual std::uint64_t settings_hash() { return Fields::hash(*this); }
   virtual void declare(Fields& fields) = 0;
   virtual int output_count() const = 0;
   virtual void infer(Inference& inference) const = 0;
@@ -67,9 +69,11 @@ namespace detail {
 template <class L>
 inline constexpr bool is_own_layer = false;
 
-/// True for an `Elementwise` layer that is nothing but its formulas, which cannot change.
+/// True for an `Elementwise` layer that is nothing but its formulas, their numbers and their rows.
 template <class L>
 inline constexpr bool has_only_formulas = false;
+
+std::uint64_t hash_of_formula_settings(std::span<const Scalar> numbers, const RunOptions& rows);
 
 template <Layer L>
 constexpr bool is_pure_layer() {
@@ -87,6 +91,15 @@ class ErasedLayer final : public AnyLayer {
 
   void declare(Fields& fields) override {
     if constexpr (requires { layer_.declare(fields); }) layer_.declare(fields);
+  }
+  std::uint64_t settings_hash() override {
+    if constexpr (has_only_formulas<L>) {
+      return hash_of_formula_settings(layer_.numbers(), layer_.rows());
+    } else if constexpr (requires(Fields& fields) { layer_.declare(fields); }) {
+      return Fields::hash(layer_);
+    } else {
+      return 0;
+    }
   }
   int output_count() const override {
     if constexpr (requires { layer_.output_count(); }) {

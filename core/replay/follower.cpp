@@ -47,6 +47,7 @@ Follower::Follower(Runtime& runtime, Backend& backend, FollowerMemory& memory, P
       recorder_(backend, transcript_),
       pace_(pace),
       device_hash_(std::hash<std::string_view>()(backend.device().backend())) {
+  for (TapeLog& log : tapes_) log.end();
   names_.begin(backend.device());
   names_.place_of(runtime.random().state());
   shortcuts_.begin_run();
@@ -140,7 +141,7 @@ bool Follower::take_call(LayerCall& call) {
 
   std::uint64_t key = mix(key_of_place(), reinterpret_cast<std::uintptr_t>(&typeid(layer)) +
                                               static_cast<int>(current_mode()));
-  if (layer.is_pure()) key = mix(key, Fields::hash(layer));
+  if (layer.is_pure()) key = mix(key, layer.settings_hash());
   bool is_followed = false;
   for (int n = 0; n < std::ssize(call.inputs); ++n) {
     const Argument& input = call.inputs[n];

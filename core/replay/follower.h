@@ -51,8 +51,12 @@ class Follower final : Observer {
   void before_watching(TapeContents& tape, const Tensor& tensor) override;
   void before_opening(TapeContents& tape) override;
 
-  /// An observer that the body has opened must hear of every operation.
-  bool may_take_shortcuts() const { return pace_ == Pace::take_shortcuts && first() == this; }
+  /// An observer that the body has opened must hear of every operation, and the recorder must see
+  /// whether a runtime that it has chosen is used.
+  bool may_take_shortcuts() const {
+    return pace_ == Pace::take_shortcuts && first() == this &&
+           innermost(thread_state.runtime) == chosen_runtime_;
+  }
   TapeLog& log_of(TapeContents& tape);
   /// Stirs all that a layer can tell about `tensor` into `key`, and says if `tape` follows it.
   bool add_to_key(std::uint64_t& key, const Tensor& tensor, const TapeContents* tape);
@@ -74,6 +78,7 @@ class Follower final : Observer {
   Recorder recorder_;
   Pace pace_;
   std::uint64_t device_hash_;
+  const Runtime* chosen_runtime_ = innermost(thread_state.runtime);
   bool has_run_a_layer_ = false;
   // Parameters that the body has made. A tape would hold them, but a deferred call does not.
   std::vector<StorageRef> own_parameters_;

@@ -23,7 +23,6 @@ ReplayMode mode_to_use(ReplayMode asked) {
   fail("SPOOL_REPLAY must be skip_body, on, check or off, not '{}'", name);
 }
 
-/// Whether any tape on this thread could still record a layer.
 bool is_a_tape_recording() {
   const TapeContents* tape = innermost(thread_state.tape);
   return tape != nullptr && !tape->is_consumed();
@@ -104,6 +103,14 @@ class Replayer::State {
 
   void follow(Invocation& invocation, Runtime& runtime, Backend& backend) {
     Transcript& transcript = memory_.transcript;
+    // A tape that the body leaves open lacks the nodes of its shortcuts, so it must never be
+    // played.
+    const AtExit consume_tapes([outer = innermost(thread_state.tape)] {
+      for (const auto* scope = std::as_const(thread_state).tape;
+           scope != nullptr && scope->value != outer; scope = scope->outer()) {
+        if (scope->value != nullptr && !scope->value->is_consumed()) scope->value->skip_backward();
+      }
+    });
     {
       const Follower follower(runtime, backend, memory_,
                               mode_ == ReplayMode::check ? Follower::Pace::run_every_layer

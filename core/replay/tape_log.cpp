@@ -8,7 +8,9 @@ void TapeLog::begin(TapeContents& tape) {
   tape_ = &tape;
   serial_ = tape.serial();
   hash_ = 1;
-  has_impure_layer = needs_every_node = false;
+  has_impure_layer = false;
+  // A tape from before the body has nodes that this knows nothing of.
+  needs_every_node = !tape.numbered().empty();
   kept_.clear();
   deferred_.clear();
   deferred_outputs_ = 0;

@@ -10,6 +10,7 @@ namespace spool::detail {
 class TapeLog {
  public:
   void begin(TapeContents& tape);
+  void end() { serial_ = 0; }
   bool is_of(const TapeContents& tape) const { return serial_ == tape.serial(); }
   bool is_open() const;
 

@@ -1,5 +1,7 @@
 #include "spool/core/tensor/axes.h"
 
+#include "spool/core/hash.h"
+
 namespace spool {
 
 Shape collapse(Shape shape, AxisMask mask) {
@@ -33,6 +35,12 @@ AxisMask Axes::resolve(const Shape& shape) const {
     mask |= 1U << axis;
   }
   return mask;
+}
+
+std::uint64_t detail::hash_of(const Axes& axes) {
+  std::uint64_t hash = mix(axes.all_, axes.count_);
+  for (int n = 0; n < axes.count_; ++n) hash = mix(hash, axes.axes_[n]);
+  return hash;
 }
 
 std::string to_string(const Axes& axes) {

@@ -17,6 +17,13 @@ constexpr bool has_axis(AxisMask mask, int axis) { return (mask >> axis & 1U) !=
 /// `shape` with size 1 on the axes of `mask`.
 Shape collapse(Shape shape, AxisMask mask);
 
+class Axes;
+
+namespace detail {
+/// Equal for equal choices.
+std::uint64_t hash_of(const Axes& axes);
+}  // namespace detail
+
 /// A choice of axes: `1`, `{0, -1}`, or by default all of them.
 class Axes {
  public:
@@ -37,7 +44,7 @@ class Axes {
   friend std::string to_string(const Axes& axes);
 
  private:
-  friend class Fields;
+  friend std::uint64_t detail::hash_of(const Axes& axes);
 
   std::array<int, max_rank> axes_{};
   int count_ = 0;

@@ -31,6 +31,14 @@ struct Reversal {
   }
 };
 
+/// Its factor is no declared field.
+struct Scaled : Elementwise<Scaled> {
+  static constexpr LayerInfo info = {.name = "scaled"};
+  const double* factor;
+  std::array<Scalar, 1> numbers() const { return {*factor}; }
+  static Value value(Value x, Value number) { return x * number; }
+};
+
 template <bool IsPure>
 struct CountedCopy {
   static constexpr LayerInfo info = {.name = "counted_copy"};
@@ -68,6 +76,14 @@ TEST_CASE("a user's layer runs in each call, unless it says that it is pure") {
   for (int n = 0; n < 9; ++n) CHECK_VALUES(step(), {1, 1});
   CHECK_EQ(CountedCopy<false>::forwards, 9);
   CHECK_EQ(CountedCopy<true>::forwards, 2);
+
+  double factor = 2;
+  auto scale = replay([&] { return call(Scaled{{}, &factor}, {x}); });
+  for (int n = 0; n < 9; ++n) {
+    factor = n < 8 ? 2 : 3;
+    CHECK_VALUES(scale(), {factor, factor});
+  }
+  CHECK_EQ(scale.statistics().recordings, 3);
 
   const Parameter w(ones({}));
   auto reverse = replay([&] {
@@ -302,4 +318,17 @@ TEST_CASE("threads that take turns share plans, and two at once are refused") {
   other.join();
   CHECK_EQ(theirs + doubled(false), 4);
   CHECK_EQ(step.statistics().plans, 1);
+}
+
+TEST_CASE("a body can play a tape that was opened outside it") {
+  const Parameter w(ones({}));
+  auto play = replay([](Tape* tape, const Tensor& loss) { tape->backward(loss); });
+  for (int n = 0; n < 5; ++n) {
+    Tape tape;
+    const Tensor loss = n < 4 ? w * 2 : w * w * w;
+    const PauseRecording pause;
+    play(&tape, loss);
+    CHECK_EQ(w.grad().item(), n < 4 ? 2 : 3);
+    w.clear_grad();
+  }
 }
