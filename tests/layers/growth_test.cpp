@@ -18,6 +18,7 @@ constexpr std::int64_t table_bytes = 4096 * 16 * 4;
 }  // namespace
 
 TEST_CASE("loops over rows share one gradient of the whole") {
+  const RuntimeScope on_host(Runtime::on(Device()));  // a GPU lists the terms of every position
   const Tensor table = ones({4096, 16});
   const auto positions = [](const Shape& shape, int n) { return full(shape, n, {DType::i64}); };
   const std::vector<std::function<Tensor(const Tensor&, int)>> readers = {

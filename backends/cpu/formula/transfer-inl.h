@@ -36,8 +36,8 @@ HWY_INLINE void copy_line(const From* source, To* target, std::int64_t count) {
 /// arithmetic. A cast must keep denormals even where a plan has fused it with a formula that
 /// flushes.
 template <class A, class B>
-constexpr bool changes_precision = std::is_same_v<A, double> != std::is_same_v<B, double> &&
-                                   !std::is_integral_v<A> && !std::is_integral_v<B>;
+constexpr bool changes_precision = (std::is_same_v<A, double> && !std::is_integral_v<B>) !=
+                                   (std::is_same_v<B, double> && !std::is_integral_v<A>);
 
 /// Keeps denormals while `From` is converted to `To`, if that needs a mode.
 template <class From, class To>
