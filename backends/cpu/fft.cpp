@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/fft_plan.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/core/backend/staging.h"
@@ -38,6 +39,7 @@ void for_each_row(Backend& backend, std::shared_ptr<FftCache>& cache, const Tens
       std::min<std::int64_t>(parts_for(backend.threads(), 32 * signal.count()), rows));
   with_real_type(signal.dtype(), [&]<class T>(T) {
     const FftPlan<T>& plan = cache->find<T>(size);
+    const DenormalScope denormals(Denormals::flush);
     const Tensor scratch = backend.empty({parts, plan.scratch_size()}, signal.dtype());
     for_each_part(backend.threads(), parts, [&](int part) {
       const Range share = share_of(rows, part, parts);

@@ -323,3 +323,19 @@ TEST_CASE("a loop over several epochs gives what loops over one do, and follows 
   CHECK((Batches({arange(0)}).epochs(2).begin() == std::default_sentinel));
   CHECK_REFUSED("at least 0", batches.epochs(-1).begin());
 }
+
+TEST_CASE("a half-precision parameter's waiting gradient keeps its sum in f32") {
+  const Folder folder;
+  const Parameter weight(ones({1}, {DType::bf16}));
+  Sgd sgd({weight});
+  const auto add = [&](double term) {
+    Tape().backward({weight}, {full({1}, term, {DType::bf16})});
+  };
+  add(256);
+  add(1);
+  save_checkpoint(folder.file, sgd);
+  weight.clear_grad();
+  load_checkpoint(folder.file, sgd);
+  add(1);
+  CHECK_VALUES(weight.grad(), {258});
+}
