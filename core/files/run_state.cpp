@@ -17,6 +17,13 @@ constexpr std::array<std::optional<Mode>, 3> stored_modes = {std::nullopt, Mode:
 
 Tensor host_number(Scalar value, DType dtype) { return full({}, value, {dtype, Device()}); }
 
+/// A half-precision parameter's gradient may have been saved as a sum that was still in f32.
+Tensor empty_gradient(Backend& backend, const Tensor& parameter, std::optional<DType> stored) {
+  const DType wide = compute_dtype(parameter.dtype());
+  return backend.empty(parameter.shape(), parameter.strides(),
+                       stored == wide ? wide : parameter.dtype());
+}
+
 // A program draws from the current runtime, and its layers from that of their tensors' device.
 // Often the two are one.
 void add_random_streams(TensorMap& state) {
@@ -79,7 +86,8 @@ void RunState::load(const TensorFile& file, EntryNames names, int version) {
     Backend& backend = Runtime::on(trained.parameter.device()).backend();
     if (version > 1) targets[trained.frozen] = host_number(false, DType::boolean);
     if (names.contains(trained.gradient))
-      targets[trained.gradient] = backend.empty_like(trained.parameter);
+      targets[trained.gradient] = empty_gradient(
+          backend, trained.parameter, file.entries().at(names.at(trained.gradient)).dtype);
     if (names.contains(trained.gradient_is_real))
       targets[trained.gradient_is_real] = backend.empty({}, DType::boolean);
   }

@@ -70,11 +70,17 @@ void Optimizer::step() {
       }
       const Tensor& is_real = detail::parameter_state(parameter).grad_is_real;
       is_real.defined() ? update_if(is_real, backend, n, parameter, lr)
-                        : update(backend, n, parameter, parameter.grad(), lr);
+                        : update(backend, n, parameter, gradient_for_update(parameter), lr);
       parameter.clear_grad();
     }
     ++n;
   }
+}
+
+// A half-precision parameter's gradient may be a sum in f32, which rounding could make infinite.
+// Spool's optimizers take it as it is. Others, which have no kinds of state, may expect it rounded.
+Tensor Optimizer::gradient_for_update(const Parameter& weight) const {
+  return kinds_.empty() ? weight.grad() : detail::parameter_state(weight).grad;
 }
 
 void Optimizer::update_if(const Tensor& condition, Backend& backend, std::size_t n,
@@ -87,7 +93,7 @@ void Optimizer::update_if(const Tensor& condition, Backend& backend, std::size_t
   for (const Tensor& state : holdings_[n].state) {
     if (state.defined()) changing.emplace_back(state, state.clone());
   }
-  update(backend, n, weight, weight.grad(), lr);
+  update(backend, n, weight, gradient_for_update(weight), lr);
   for (const auto& [now, before] : changing) run(backend, choose, {condition, now, before}, {now});
 }
 

@@ -90,6 +90,7 @@ class Optimizer {
   void make_lacking_state(std::size_t n, const Tensor& parameter);
   void visit_holdings(Visitor& v, std::vector<Holdings>& holdings) const;
 
+  Tensor gradient_for_update(const Parameter& weight) const;
   void update_if(const Tensor& condition, Backend& backend, std::size_t n, const Parameter& weight,
                  const Tensor& lr);
 

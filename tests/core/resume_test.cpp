@@ -60,7 +60,7 @@ struct VariedRun {
       {
         Tape tape;
         Tensor y = net.head(net.drop(net.norm(net.stem(x))));
-        if (step % 4 == 1) y = y * cast(gain, DType::f32);
+        if (step % 4 != 0) y = y * cast(gain, DType::f32);
         tape.backward(cross_entropy(y, cast(label, DType::i64)));
       }
       if (step % 3 == 2) adam.step();

@@ -99,6 +99,17 @@ TEST_CASE("gradients whose squares overflow give the steps that they should") {
   CHECK(std::isnan(after_steps<Rmsprop>(RmspropOptions{}, DType::f32, {nan_value})));
 }
 
+TEST_CASE("a sum of gradients that is too large for f16 still gives its step") {
+  const Parameter w(ones({1}, {DType::f16}));
+  Sgd sgd({w}, {.lr = 0x1p-18});
+  for (int n = 0; n < 4; ++n) {
+    Tape tape;
+    tape.backward(sum(w * 0x1p15));
+  }
+  sgd.step();
+  CHECK_VALUES(w, {0.5});
+}
+
 TEST_CASE("an eps that rounds to 0 gives no NaN, and no leap where the square underflows") {
   for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
     CHECK_EQ(after_steps<Adam>(AdamOptions{.eps = 5e-324}, dtype, {0, 0}), 1);
