@@ -42,10 +42,10 @@ void run_both_ways(const TensorFunction& function, Tensor x) {
 }
 
 /// The sum of `read(row number)` for each row, in one backward pass.
-void read_each_row(std::int64_t rows, const std::function<Tensor(std::int64_t)>& read) {
+void read_each_row(std::int64_t row_count, const std::function<Tensor(std::int64_t)>& read) {
   Tape tape;
   Tensor total = read(0);
-  for (std::int64_t n = 1; n < rows; ++n) total = total + read(n);
+  for (std::int64_t n = 1; n < row_count; ++n) total = total + read(n);
   tape.backward(sum(total));
 }
 
@@ -108,26 +108,26 @@ void run_row_loops(const Options& options) {
   const auto compare_lengths = [&](std::string_view name, const auto& loop) {
     compare_times(name, options, [&] { loop(8000); }, [&] { loop(800); });
   };
-  compare_lengths("slice_scatter", [](std::int64_t rows) {
+  compare_lengths("slice_scatter", [](std::int64_t row_count) {
     const Parameter weight(ones({64}));
     Tape tape;
-    Tensor y = zeros({rows, 64});
-    for (std::int64_t n = 0; n < rows; ++n)
+    Tensor y = zeros({row_count, 64});
+    for (std::int64_t n = 0; n < row_count; ++n)
       y = slice_scatter(std::move(y), weight * 2, {.start = n, .end = n + 1});
     tape.backward(sum(y * y));
   });
-  compare_lengths("select", [](std::int64_t rows) {
-    const Parameter table(ones({rows, 64}));
-    read_each_row(rows, [&](std::int64_t n) { return select(table, 0, n); });
+  compare_lengths("select", [](std::int64_t row_count) {
+    const Parameter table(ones({row_count, 64}));
+    read_each_row(row_count, [&](std::int64_t n) { return select(table, 0, n); });
   });
-  compare_lengths("embedding", [](std::int64_t rows) {
-    const Parameter table(ones({rows, 64}, {DType::bf16}));
-    read_each_row(rows,
+  compare_lengths("embedding", [](std::int64_t row_count) {
+    const Parameter table(ones({row_count, 64}, {DType::bf16}));
+    read_each_row(row_count,
                   [&](std::int64_t n) { return embedding(full({1}, n, {DType::i64}), table); });
   });
-  compare_lengths("gather", [](std::int64_t rows) {
-    const Parameter table(ones({rows, 64}));
-    read_each_row(rows,
+  compare_lengths("gather", [](std::int64_t row_count) {
+    const Parameter table(ones({row_count, 64}));
+    read_each_row(row_count,
                   [&](std::int64_t n) { return gather(table, 0, full({1, 64}, n, {DType::i64})); });
   });
 }

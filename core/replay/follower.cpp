@@ -272,11 +272,12 @@ bool Follower::take_backward(TapeContents& tape, std::span<const Tensor> outputs
     take(*shortcut);
     log.drop_deferred();
     tape.skip_backward();
-    for (const auto& [sketch, number, given, is_owned] : shortcut->outcomes) {
+    for (const auto& [sketch, number, given, is_owned, terms] : shortcut->outcomes) {
       Tensor parameter;
       sketch.draw(parameter, names_);
       fields(parameter).is_parameter = true;
       Slot& slot = parameter.defined() ? tape.slot_for(parameter) : *tape.numbered()[number];
+      slot.terms = terms;
       if (given.geometry == nullptr) continue;
       Gradient& gradient = tape.add_gradient(slot);
       given.draw(gradient.tensor, names_);
@@ -298,7 +299,7 @@ bool Follower::take_backward(TapeContents& tape, std::span<const Tensor> outputs
     const Gradient* gradient = slot.grad;
     shortcut->outcomes.push_back({sketch_of(parameter), number,
                                   gradient != nullptr ? sketch_of(gradient->tensor) : Sketch(),
-                                  gradient != nullptr && gradient->is_owned});
+                                  gradient != nullptr && gradient->is_owned, slot.terms});
   };
   const std::vector<Tensor> parameters = tape.parameters();
   for (auto parameter = parameters.rbegin(); parameter != parameters.rend(); ++parameter)

@@ -53,6 +53,7 @@ struct Shortcut {
     std::size_t number;
     Sketch gradient;
     bool is_owned;
+    std::uint8_t terms;
   };
 
   explicit Shortcut(std::pmr::memory_resource* memory)
