@@ -54,7 +54,7 @@ endif()
 target_compile_definitions(spool_library PRIVATE SPOOL_OWN_LAYERS)
 
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
-compile_together(spool_library rest core/formula core/train core/files core/debug)
+compile_together(spool_library rest core/formula core/train core/files core/data core/debug)
 compile_together(spool_library plan core/plan)
 compile_together(spool_library replay core/replay)
 compile_together(spool_library parallel core/parallel)

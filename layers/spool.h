@@ -2,6 +2,8 @@
 
 // Everything that a program which uses Spool needs.
 
+#include "spool/core/data/batches.h"
+#include "spool/core/data/prefetcher.h"
 #include "spool/core/debug/finite_check.h"
 #include "spool/core/debug/graph.h"
 #include "spool/core/debug/reports.h"
@@ -24,10 +26,8 @@
 #include "spool/core/tape/recompute.h"
 #include "spool/core/tape/tape.h"
 #include "spool/core/tensor/view.h"
-#include "spool/core/train/batches.h"
 #include "spool/core/train/clip.h"
 #include "spool/core/train/optimizers.h"
-#include "spool/core/train/prefetcher.h"
 #include "spool/core/train/schedule.h"
 #include "spool/layers/elementwise.h"
 #include "spool/layers/image.h"

@@ -1,10 +1,11 @@
-#include "spool/core/train/batches.h"
+#include "spool/core/data/batches.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "spool/core/parallel/job.h"
 #include "spool/core/parallel/ranks.h"
+#include "spool/core/runtime/bypass.h"
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tape/contents.h"
 #include "spool/core/tensor/view.h"
@@ -71,6 +72,7 @@ void BatchOrder::visit(Visitor& v) {
 }
 
 void BatchOrder::shuffle_for(std::int64_t epoch, const Device& device) {
+  const Bypass bypass;  // the order lasts beyond a replayed body that asks for a batch
   Random random(Runtime::on(Device()).backend(), seed_);
   random.seed(seed_, epoch * rows_);
   const std::vector<std::int64_t> draws = random.bits({rows_}).to_vector<std::int64_t>();

@@ -1,4 +1,4 @@
-#include "spool/core/train/prefetcher.h"
+#include "spool/core/data/prefetcher.h"
 
 #include <condition_variable>
 #include <future>
