@@ -44,7 +44,6 @@
 #include <spool/core/tape/gradcheck.h>
 #include <spool/core/tape/parameter.h>
 #include <spool/core/tape/recompute.h>
-#include <spool/core/tape/recording.h>
 #include <spool/core/tape/tape.h>
 #include <spool/core/tensor/axes.h>
 #include <spool/core/tensor/create.h>
