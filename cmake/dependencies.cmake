@@ -7,15 +7,18 @@ if(POLICY CMP0135)
   cmake_policy(SET CMP0135 NEW)  # fetched files get the time of their unpacking
 endif()
 
-# fetch(NAME PACKAGES ARCHIVE SHA256 [OPTION...]) gets a release from GitHub, and sets `fetched` to
-# its folder. PACKAGES says what a user could install instead.
+# fetch(NAME PACKAGES ARCHIVE SHA256 [OPTION...]) gets a release, from GitHub unless ARCHIVE is a whole
+# address, and sets `fetched` to its folder. PACKAGES says what a user could install instead.
 function(fetch name packages archive hash)
   string(TOUPPER ${name} capitals)
   if(NOT FETCHCONTENT_SOURCE_DIR_${capitals})
     message(NOTICE "Fetching ${archive}, since ${name} is missing or too old here. "
       "Without a network, install ${packages}.")
   endif()
-  FetchContent_Declare(${name} URL https://github.com/${archive} URL_HASH SHA256=${hash} ${ARGN})
+  if(NOT archive MATCHES "^https:")
+    set(archive https://github.com/${archive})
+  endif()
+  FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${hash} ${ARGN})
   FetchContent_MakeAvailable(${name})
   set(fetched ${${name}_SOURCE_DIR} PARENT_SCOPE)
 endfunction()
@@ -110,6 +113,15 @@ if(NOT TARGET FastFloat::fast_float)
   fetch_headers(FastFloat::fast_float include
     fast_float "libfast-float-dev (Debian, Ubuntu) or fast_float-devel (Fedora)"
     fastfloat/fast_float/archive/v8.1.0.tar.gz 4bfabb5979716995090ce68dce83f88f99629bc17ae280eae79311c5340143e1)
+endif()
+
+# Eigen's own CMake package takes only the major version that was asked for.
+find_path(SPOOL_EIGEN_INCLUDE Eigen/src/Core/IndexedView.h PATH_SUFFIXES eigen3)  # new in 3.4
+if(NOT SPOOL_EIGEN_INCLUDE)
+  fetch(eigen "version 3.4 or later of libeigen3-dev (Debian, Ubuntu) or eigen3-devel (Fedora)"
+    https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz
+    8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72 SOURCE_SUBDIR no-cmake-project)
+  set(SPOOL_EIGEN_INCLUDE ${fetched})
 endif()
 
 if(SPOOL_USE_XBYAK)

@@ -35,7 +35,7 @@ set(highway_targets "HWY_DISABLED_TARGETS=(${skipped})")
 target_compile_definitions(spool_library PRIVATE ${highway_targets})
 
 # An installed Spool needs none of the libraries that are only headers, and names libzip without its path.
-target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_zip_INCLUDE})
+target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_zip_INCLUDE} ${SPOOL_EIGEN_INCLUDE})
 target_link_libraries(spool_library
   PUBLIC ${fmt_target} Threads::Threads
   PRIVATE ZLIB::ZLIB hwy::hwy ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:${SPOOL_zip_LIBRARY}> $<INSTALL_INTERFACE:zip>
@@ -60,6 +60,7 @@ compile_together(spool_library replay core/replay)
 compile_together(spool_library parallel core/parallel)
 compile_together(spool_library maps layers/elementwise layers/reduction layers/normalization layers/loss layers/indexing)
 compile_together(spool_library structures layers/shape layers/linear layers/image layers/sketch layers/recurrent)
+compile_together(spool_library matrices layers/linear_algebra)
 compile_together(spool_library modules layers)
 compile_together(spool_library cpu backends/cpu backends/cpu/formula)
 compile_together(spool_library machine_code backends/cpu/replay backends/cpu/replay/machine_code)

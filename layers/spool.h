@@ -34,6 +34,7 @@
 #include "spool/layers/indexing.h"
 #include "spool/layers/initializers.h"
 #include "spool/layers/linear.h"
+#include "spool/layers/linear_algebra.h"
 #include "spool/layers/loss.h"
 #include "spool/layers/modules.h"
 #include "spool/layers/normalization.h"

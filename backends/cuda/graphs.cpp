@@ -81,6 +81,10 @@ class GraphRoutine final : public Routine {
     Allocator* usual_;
   };
 
+  static bool needs_host(const Call& call) {
+    return call.is_ordered() || std::holds_alternative<operation::LinearAlgebra>(call.operation);
+  }
+
   void fix(std::size_t buffer) {
     const Bytes reach = plan_.buffers[buffer].reach;
     fixed_[buffer] = backend_.empty({reach.size()}, DType::u8);
@@ -116,7 +120,7 @@ class GraphRoutine final : public Routine {
     seal();
     stretches_.clear();
     for (auto first = plan_.calls.begin(); first != plan_.calls.end();) {
-      const auto last = std::ranges::find_if(first, plan_.calls.end(), &Call::is_ordered);
+      const auto last = std::ranges::find_if(first, plan_.calls.end(), needs_host);
       Stretch stretch{nullptr, last != plan_.calls.end() ? &*last : nullptr};
       if (first != last) {
         stretch.graph = backend_.stream_.capture([&] {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "spool/core/backend/matrix_method.h"
 #include "spool/core/backend/operand.h"
 #include "spool/core/backend/window.h"
 #include "spool/core/formula/formula.h"
@@ -26,7 +27,7 @@ Allocator* exchange_allocator(Backend& backend, Allocator* allocator);
 
 /// In bytes, as rounded up by the allocator.
 struct MemoryStatistics {
-  std::int64_t in_use = 0;
+  std::int64_t in_use = 0;              ///< held by tensors now
   std::int64_t peak = 0;                ///< of `in_use`
   std::int64_t reserved = 0;            ///< in use or cached
   std::int64_t system_allocations = 0;  ///< a count, which stops growing in a steady loop
@@ -37,12 +38,12 @@ struct MemoryStatistics {
 /// one of the inputs, or another output: all inputs are read first, and outputs stored in order.
 /// An input that no output in use depends on may lack data.
 struct FormulaCall {
-  const Formula& formula;
-  std::span<const Operand> inputs;
-  std::span<const Destination> outputs;
-  const Shape& shape;
-  AxisMask along;
-  std::int64_t first_row = 0;  ///< for errors, if the host runs a larger call in parts
+  const Formula& formula;                ///< what to compute
+  std::span<const Operand> inputs;       ///< one for each of its arguments
+  std::span<const Destination> outputs;  ///< one for each of its results
+  const Shape& shape;                    ///< of the elements to run it on
+  AxisMask along;                        ///< the axes of a row
+  std::int64_t first_row = 0;            ///< for errors, if the host runs a larger call in parts
   /// Part of an optimizer's step. It is set only for a backend that `finds_faults_late`.
   bool is_update = false;
 };
@@ -54,11 +55,16 @@ struct Indexing {
   const Tensor& scale;  ///< [n], of the values' dtype, or undefined
 };
 
-enum class SortOrder : std::uint8_t { ascending, descending };
+/// Which end of a sorted row has the least element.
+enum class SortOrder : std::uint8_t {
+  ascending,   ///< the least first
+  descending,  ///< the greatest first
+};
 
+/// The settings of a convolution, as a backend gets them.
 struct ConvolutionOptions {
-  KernelWindow window;
-  std::int64_t groups = 1;
+  KernelWindow window;      ///< how the kernel slides
+  std::int64_t groups = 1;  ///< parts of the channels that are convolved apart
 };
 
 /// The weights softmax(scale query key^T) over the keys that a query may see, or zeros if there are
@@ -68,8 +74,8 @@ struct AttentionCall {
   const Tensor& key;    ///< [..., S, D]
   const Tensor& value;  ///< [..., S, E]
   const Tensor& mask;   ///< bool [..., L, S], true where a query may see a key; or undefined
-  double scale;
-  bool causal;  ///< query i sees only the keys up to i
+  double scale;         ///< multiplies the scores before the softmax
+  bool causal;          ///< query i sees only the keys up to i
 };
 
 /// The ways of touching a device's memory. Tensors may have any strides unless a method says
@@ -86,10 +92,12 @@ class Backend {
   virtual MemoryBlock allocate(std::int64_t bytes) = 0;
   /// The tensor is contiguous, and the host's memory is done with when the call returns.
   virtual void copy_from_host(const void* source, const Tensor& target) = 0;
+  /// The other way: from a contiguous tensor into the host's memory.
   virtual void copy_to_host(const Tensor& source, void* target) = 0;
   /// Waits for all work so far. This and `copy_to_host` throw the faults that it has found.
   virtual void synchronize() = 0;
 
+  /// Runs a formula on every element.
   virtual void formula(const FormulaCall& call) = 0;
 
   /// [..., M, K] x [..., K, N] -> [..., M, N], with the same leading sizes, and none of them 0.
@@ -123,14 +131,17 @@ class Backend {
   /// `weight` is [O, C / groups, kernel H, kernel W], and `bias` is [O] or undefined.
   virtual void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvolutionOptions& convolution, const Tensor& y);
+  /// The gradient of `convolve` by its image.
   virtual void convolve_input_grad(const Tensor& dy, const Tensor& weight,
                                    const ConvolutionOptions& convolution, Destination dx);
+  /// The gradient of `convolve` by its weight.
   virtual void convolve_weight_grad(const Tensor& dy, const Tensor& x,
                                     const ConvolutionOptions& convolution, Destination dweight);
 
   /// `choice` is i32, laid out as `y`: the row-major place in its window of the first maximum.
   virtual void max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
                         const Tensor& choice);
+  /// Sends each element of `dy` to the place that `max_pool` chose.
   virtual void max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
                              Destination dx);
 
@@ -144,9 +155,14 @@ class Backend {
   /// order, and NaN is the largest.
   virtual void argsort(const Tensor& x, SortOrder order, const Tensor& positions);
 
+  /// Factors or solves with each matrix. All tensors have the same leading sizes. It throws for a
+  /// matrix that the method cannot take. By default the work is done on the host.
+  virtual void linear_algebra(MatrixMethod method, List<Operand> inputs, List<Destination> outputs);
+
   /// Gets ready to replay a plan, which outlives the result. By default it is run call by call.
   virtual std::unique_ptr<detail::Routine> prepare(const detail::Plan& plan);
 
+  /// Whose memory it works on.
   const Device& device() const { return device_; }
 
   /// How many host threads a call may use.
@@ -186,6 +202,7 @@ class Backend {
   Backend* below_ = nullptr;      // of an interceptor, which does not own its allocator
 };
 
+/// Makes a backend for one device.
 using BackendFactory = std::unique_ptr<Backend> (*)(const Device& device);
 
 /// Makes `name` a device. It must come before the first use of that device, which otherwise looks

@@ -92,4 +92,9 @@ void Interceptor::argsort(const Tensor& x, SortOrder order, const Tensor& positi
   take(operation::Argsort{order}, {x}, {positions});
 }
 
+void Interceptor::linear_algebra(MatrixMethod method, List<Operand> inputs,
+                                 List<Destination> outputs) {
+  take(operation::LinearAlgebra{method}, inputs, outputs);
+}
+
 }  // namespace spool::detail

@@ -51,6 +51,7 @@ class Interceptor : public Backend {
   void attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                    Destination dkey, Destination dvalue) final;
   void argsort(const Tensor& x, SortOrder order, const Tensor& positions) final;
+  void linear_algebra(MatrixMethod method, List<Operand> inputs, List<Destination> outputs) final;
 
  private:
   void take(const Operation& operation, List<Operand> inputs, List<Destination> outputs) {

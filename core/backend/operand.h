@@ -21,6 +21,7 @@ class Operand {
 
   /// Null for a number.
   const Tensor* tensor() const { return tensor_; }
+  /// The value, if it is not a tensor.
   const Scalar& number() const { return number_; }
 
  private:
@@ -29,7 +30,11 @@ class Operand {
 };
 
 /// What to do with a result.
-enum class Request : std::uint8_t { skip, write, add };
+enum class Request : std::uint8_t {
+  skip,   ///< it is not wanted
+  write,  ///< it replaces what the tensor holds
+  add,    ///< it is added to that
+};
 
 /// Where a result goes, and how. Like a string_view, it only refers to the tensor.
 class Destination {
@@ -38,8 +43,11 @@ class Destination {
   Destination(const Tensor& tensor, Request request = Request::write)
       : tensor_(&tensor), request_(request) {}
 
+  /// Where the result goes.
   const Tensor& tensor() const { return *tensor_; }
+  /// What to do with it there.
   Request request() const { return request_; }
+  /// Whether the result is not wanted.
   bool is_skipped() const { return request_ == Request::skip; }
 
   /// The same request, for a view of this destination's tensor.

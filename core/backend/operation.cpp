@@ -62,6 +62,9 @@ struct MethodCall {
     backend.attend_grad(attention(attend.causal), in(5), outputs[0], outputs[1], outputs[2]);
   }
   void operator()(operation::Argsort sort) const { backend.argsort(in(0), sort.order, out(0)); }
+  void operator()(operation::LinearAlgebra algebra) const {
+    backend.linear_algebra(algebra.method, inputs, outputs);
+  }
   void operator()(operation::CopyFromHost copy) const {
     backend.copy_from_host(copy.source, out(0));
   }
@@ -93,6 +96,8 @@ std::uint64_t with_settings(std::uint64_t hash, const Kind& settings) {
     hash = mix(hash, settings.causal);
   } else if constexpr (requires { settings.order; }) {
     hash = mix(hash, static_cast<std::uint64_t>(settings.order));
+  } else if constexpr (requires { settings.method; }) {
+    hash = mix(hash, static_cast<std::uint64_t>(settings.method));
   } else if constexpr (requires { settings.action; }) {
     hash = mix(hash, std::hash<std::string>()(settings.action->name));
   } else {
@@ -116,8 +121,8 @@ std::string_view name_of(const Operation& operation) {
   constexpr std::array<std::string_view, std::variant_size_v<Operation> - 1> names = {
       "formula", "matmul", "gather", "scatter_add", "fft", "inverse_fft", "random", "unfold",
       "fold", "convolve", "convolve_input_grad", "convolve_weight_grad", "max_pool",
-      "max_pool_grad", "attend", "attend_grad", "argsort", "copy_from_host", "copy_to_host",
-      "synchronize"};
+      "max_pool_grad", "attend", "attend_grad", "argsort", "linear_algebra", "copy_from_host",
+      "copy_to_host", "synchronize"};
   // clang-format on
   static_assert(!names.back().empty(), "each operation needs a name");
   const auto* exchange = std::get_if<operation::Exchange>(&operation);
@@ -128,7 +133,8 @@ bool may_fail(const Operation& operation) {
   if (const auto* map = std::get_if<operation::Map>(&operation))
     return !map->formula->program().messages.empty();
   return std::holds_alternative<operation::Gather>(operation) ||
-         std::holds_alternative<operation::ScatterAdd>(operation);
+         std::holds_alternative<operation::ScatterAdd>(operation) ||
+         std::holds_alternative<operation::LinearAlgebra>(operation);
 }
 
 std::uint64_t hash_of(const Operation& operation) {

@@ -82,6 +82,10 @@ struct AttendGrad {
 struct Argsort {
   SortOrder order;
 };
+/// As `MatrixMethod` says.
+struct LinearAlgebra {
+  MatrixMethod method;
+};
 /// -> target
 struct CopyFromHost {
   const void* source;
@@ -106,7 +110,7 @@ struct Exchange {
 using Any =
     std::variant<Map, Product, Gather, ScatterAdd, Fft, InverseFft, Draw, Unfold, Fold, Convolve,
                  ConvolveInputGrad, ConvolveWeightGrad, MaxPool, MaxPoolGrad, Attend, AttendGrad,
-                 Argsort, CopyFromHost, CopyToHost, Synchronize, Exchange>;
+                 Argsort, LinearAlgebra, CopyFromHost, CopyToHost, Synchronize, Exchange>;
 
 }  // namespace operation
 

@@ -4,6 +4,7 @@
 
 namespace spool {
 
+/// For `run`.
 struct RunOptions {
   Axes along{};  ///< the axes of a row, for a formula that has rows
 };

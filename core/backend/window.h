@@ -15,16 +15,16 @@ struct Size2d {
   constexpr std::int64_t operator[](int axis) const { return axis == 0 ? height : width; }
   friend constexpr bool operator==(const Size2d&, const Size2d&) = default;
 
-  std::int64_t height;
-  std::int64_t width;
+  std::int64_t height;  ///< down the image
+  std::int64_t width;   ///< across it
 };
 
 /// How a kernel slides over an image.
 struct KernelWindow {
-  Size2d kernel = 1;
-  Size2d stride = 1;
-  Size2d padding = 0;
-  Size2d dilation = 1;
+  Size2d kernel = 1;    ///< the number of taps
+  Size2d stride = 1;    ///< the step from one place to the next
+  Size2d padding = 0;   ///< added on each side of the image
+  Size2d dilation = 1;  ///< the step from one tap to the next
 
   /// How many places it takes along `axis` of an image of `size`. Below 1 if it does not fit.
   constexpr std::int64_t places(int axis, std::int64_t size) const {

@@ -12,7 +12,15 @@
 inline constexpr std::int64_t B = -2;
 inline constexpr std::int64_t N = -3;
 
-enum class Draw : std::uint8_t { any, positive, sign, flag, index_below_5, absent };
+enum class Draw : std::uint8_t {
+  any,
+  positive,
+  sign,
+  flag,
+  index_below_5,
+  absent,
+  rising_diagonal
+};
 
 struct Input {
   Index shape{};

@@ -14,6 +14,12 @@ Tensor draw_input(const Input& input, Sizes sizes, DType dtype) {
     case Draw::sign: return cast(2 * random_integers(shape, 0, 2) - 1, dtype);
     case Draw::flag: return uniform(shape) < 0.5;
     case Draw::index_below_5: return random_integers(shape, 0, 5);
+    case Draw::rising_diagonal: {
+      // Matrices that are far from singular, and whose eigenvalues and singular values are apart.
+      const Tensor column = arange(shape[-1]);
+      const Tensor diagonal = where(unsqueeze(arange(shape[-2]), 1) == column, 2 + 3 * column, 0);
+      return cast(uniform(shape, -0.5, 0.5, f64) + diagonal, dtype);
+    }
     default: return {};
   }
 }

@@ -36,6 +36,7 @@ Rows reduction_rows();
 Rows normalization_rows();
 Rows loss_rows();
 Rows linear_rows();
+Rows linear_algebra_rows();
 Rows image_rows();
 Rows sketch_rows();
 Rows recurrent_rows();
