@@ -47,7 +47,7 @@ Tensor xavier_normal(const Shape& shape, double gain, const TensorOptions& optio
 
 Tensor orthogonal(const Shape& shape, double gain, const TensorOptions& options) {
   const auto columns = static_cast<std::int64_t>(fan(shape, 0));
-  if (checked_count(shape) == 0) return empty(shape, options);
+  if (checked_count(shape) == 0 || detail::skipping_init != nullptr) return empty(shape, options);
   const Tensor matrix = normal({shape[0], columns}, 0, 1, {DType::f64, options.device});
   const Tensor vectors = shape[0] <= columns ? matrix : transpose(matrix);
   // Gram and Schmidt's method.
@@ -82,6 +82,7 @@ Tensor truncated_normal(const Shape& shape, double mean, double deviation,
   if (!(std::abs(mean) + reach <= largest))
     fail("truncated_normal: {} plus or minus {} is beyond the range of {}", mean, reach, dtype);
   const detail::Bounds bounds = detail::bounds_within(mean - reach, mean + reach, dtype);
+  if (detail::skipping_init != nullptr) return empty(shape, options);
 
   Runtime& runtime = detail::runtime_for(options.device);
   Backend& backend = runtime.backend();

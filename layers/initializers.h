@@ -13,11 +13,13 @@ namespace spool {
 /// With the variance gain^2 / fan-in. The default gain suits a ReLU.
 Tensor kaiming_uniform(const Shape& shape, double gain = std::numbers::sqrt2,
                        const TensorOptions& options = {});
+/// The same variance as `kaiming_uniform`, from a normal distribution.
 Tensor kaiming_normal(const Shape& shape, double gain = std::numbers::sqrt2,
                       const TensorOptions& options = {});
 
 /// With the variance gain^2 / the mean of fan-in and fan-out.
 Tensor xavier_uniform(const Shape& shape, double gain = 1, const TensorOptions& options = {});
+/// The same variance as `xavier_uniform`, from a normal distribution.
 Tensor xavier_normal(const Shape& shape, double gain = 1, const TensorOptions& options = {});
 
 /// As a matrix of [outputs, the rest], its rows or, if those are fewer, its columns are orthogonal

@@ -75,7 +75,9 @@ Tensor Conv1d::operator()(const Tensor& x) const {
 void Conv1d::visit(Visitor& v) { visit_weights(v, weight, bias); }
 
 Embedding::Embedding(std::int64_t count, std::int64_t width, const Options& options)
-    : weight(normal({count, width}, 0, 1, {options.dtype})) {}
+    : weight(normal({count, width}, 0, 1, {options.dtype})) {
+  if (options.sparse) weight.make_sparse();
+}
 
 Tensor Embedding::operator()(const Tensor& indices) const { return embedding(indices, weight); }
 void Embedding::visit(Visitor& v) { v("weight", weight); }

@@ -10,146 +10,177 @@
 
 namespace spool {
 
+/// x weight^T + bias
 struct Linear {
+  /// For the constructor.
   struct Options {
-    bool bias = true;
-    DType dtype = DType::f32;
+    bool bias = true;          ///< whether it has a bias
+    DType dtype = DType::f32;  ///< of the weights
   };
   Linear(std::int64_t inputs, std::int64_t outputs) : Linear(inputs, outputs, {}) {}
   Linear(std::int64_t inputs, std::int64_t outputs, const Options& options);
 
+  /// [..., inputs] -> [..., outputs]
   Tensor operator()(const Tensor& x) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
   Parameter weight;  ///< [outputs, inputs]
-  Parameter bias;
+  Parameter bias;    ///< [outputs], or undefined
 };
 
+/// A convolution of images.
 struct Conv2d {
+  /// For the constructor.
   struct Options {
-    Size2d stride = 1;
-    Size2d padding = 0;
-    Size2d dilation = 1;
-    std::int64_t groups = 1;
-    bool bias = true;
-    DType dtype = DType::f32;
+    Size2d stride = 1;         ///< the step from one place of the kernel to the next
+    Size2d padding = 0;        ///< zeros on each side
+    Size2d dilation = 1;       ///< the step from one tap to the next
+    std::int64_t groups = 1;   ///< parts of the channels that are convolved apart
+    bool bias = true;          ///< whether it has a bias
+    DType dtype = DType::f32;  ///< of the weights
   };
   Conv2d(std::int64_t inputs, std::int64_t outputs, Size2d kernel_size)
       : Conv2d(inputs, outputs, kernel_size, {}) {}
   Conv2d(std::int64_t inputs, std::int64_t outputs, Size2d kernel_size, const Options& options);
 
+  /// [N, inputs, H, W] -> [N, outputs, H', W']
   Tensor operator()(const Tensor& x) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
-  Parameter weight;  ///< [outputs, inputs / groups, kernel H, kernel W]
-  Parameter bias;
-  Conv2dOptions geometry;
+  Parameter weight;        ///< [outputs, inputs / groups, kernel H, kernel W]
+  Parameter bias;          ///< [outputs], or undefined
+  Conv2dOptions geometry;  ///< how the kernel slides
 };
 
+/// A convolution of sequences.
 struct Conv1d {
+  /// For the constructor.
   struct Options {
-    std::int64_t stride = 1;
-    std::int64_t padding = 0;
-    std::int64_t dilation = 1;
-    std::int64_t groups = 1;
-    bool bias = true;
-    DType dtype = DType::f32;
+    std::int64_t stride = 1;    ///< the step from one place of the kernel to the next
+    std::int64_t padding = 0;   ///< zeros on each side
+    std::int64_t dilation = 1;  ///< the step from one tap to the next
+    std::int64_t groups = 1;    ///< parts of the channels that are convolved apart
+    bool bias = true;           ///< whether it has a bias
+    DType dtype = DType::f32;   ///< of the weights
   };
   Conv1d(std::int64_t inputs, std::int64_t outputs, std::int64_t kernel_size)
       : Conv1d(inputs, outputs, kernel_size, {}) {}
   Conv1d(std::int64_t inputs, std::int64_t outputs, std::int64_t kernel_size,
          const Options& options);
 
+  /// [N, inputs, L] -> [N, outputs, L']
   Tensor operator()(const Tensor& x) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
-  Parameter weight;  ///< [outputs, inputs / groups, kernel]
-  Parameter bias;
-  Conv1dOptions geometry;
+  Parameter weight;        ///< [outputs, inputs / groups, kernel]
+  Parameter bias;          ///< [outputs], or undefined
+  Conv1dOptions geometry;  ///< how the kernel slides
 };
 
+/// A table with a trained row for each index.
 struct Embedding {
+  /// For the constructor.
   struct Options {
-    DType dtype = DType::f32;
+    DType dtype = DType::f32;  ///< of the weights
+    bool sparse = false;  ///< a step touches only the rows in use: see `Parameter::make_sparse`
   };
   Embedding(std::int64_t count, std::int64_t width) : Embedding(count, width, {}) {}
   Embedding(std::int64_t count, std::int64_t width, const Options& options);
 
+  /// Integers [...] -> their rows [..., width]
   Tensor operator()(const Tensor& indices) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
   Parameter weight;  ///< [count, width]
 };
 
+/// Gives each row the mean 0 and the variance 1, then scales and shifts it.
 struct LayerNorm {
+  /// For the constructor.
   struct Options {
-    double eps = 1e-5;
-    bool bias = true;
-    DType dtype = DType::f32;
+    double eps = 1e-5;         ///< added to the variance
+    bool bias = true;          ///< whether it has a bias
+    DType dtype = DType::f32;  ///< of the weights
   };
   /// Over the last axis.
   explicit LayerNorm(std::int64_t width) : LayerNorm(width, {}) {}
   LayerNorm(std::int64_t width, const Options& options);
 
+  /// [..., width] -> the same shape
   Tensor operator()(const Tensor& x) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
-  Parameter weight;
-  Parameter bias;
-  double eps;
+  Parameter weight;  ///< [width]; it starts at 1
+  Parameter bias;    ///< [width]; it starts at 0, or is undefined
+  double eps;        ///< added to the variance
 };
 
+/// Divides each row by the root of its mean square, then scales it.
 struct RmsNorm {
+  /// For the constructor.
   struct Options {
-    double eps = 1e-6;
-    DType dtype = DType::f32;
+    double eps = 1e-6;         ///< added to the mean square
+    DType dtype = DType::f32;  ///< of the weights
   };
   explicit RmsNorm(std::int64_t width) : RmsNorm(width, {}) {}
   RmsNorm(std::int64_t width, const Options& options);
 
+  /// [..., width] -> the same shape
   Tensor operator()(const Tensor& x) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
-  Parameter weight;
-  double eps;
+  Parameter weight;  ///< [width]; it starts at 1
+  double eps;        ///< added to the mean square
 };
 
 /// For [N, C, ...], so it is PyTorch's BatchNorm1d, 2d and 3d.
 struct BatchNorm {
+  /// For the constructor.
   struct Options {
-    double momentum = 0.1;
-    double eps = 1e-5;
-    DType dtype = DType::f32;
+    double momentum = 0.1;     ///< the share of each batch in the running statistics
+    double eps = 1e-5;         ///< added to the variance
+    DType dtype = DType::f32;  ///< of the weights
   };
   explicit BatchNorm(std::int64_t channels) : BatchNorm(channels, {}) {}
   BatchNorm(std::int64_t channels, const Options& options);
 
+  /// In training it uses the batch's statistics and updates the running ones; else it uses those.
   Tensor operator()(const Tensor& x) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
-  Parameter weight;
-  Parameter bias;
-  Tensor running_mean;
-  Tensor running_var;
-  Tensor num_batches_tracked;
-  BatchNormOptions settings;
-  std::optional<Mode> mode;  ///< if it is not to follow the thread's
+  Parameter weight;            ///< [channels]; it starts at 1
+  Parameter bias;              ///< [channels]; it starts at 0
+  Tensor running_mean;         ///< [channels]
+  Tensor running_var;          ///< [channels]
+  Tensor num_batches_tracked;  ///< i64: the calls in training so far
+  BatchNormOptions settings;   ///< the momentum and eps
+  std::optional<Mode> mode;    ///< if it is not to follow the thread's
 };
 
 /// `dropout`, for where `set_mode` should reach it.
 struct Dropout {
+  /// In training it zeroes elements at random, and scales the rest by 1 / (1 - p).
   Tensor operator()(Tensor x) const;
+  /// Names its mode.
   void visit(Visitor& v) { v(mode); }
 
-  double p = 0.5;
-  std::optional<Mode> mode{};
+  double p = 0.5;              ///< the probability of a zero
+  std::optional<Mode> mode{};  ///< if it is not to follow the thread's
 };
 
 /// Compact bilinear pooling, with its two pairs of tables. They are drawn independently, are not
 /// trained, and are saved with the model.
 struct CompactBilinear {
+  /// For the constructor.
   struct Options {
-    DType dtype = DType::f32;
+    DType dtype = DType::f32;  ///< of the signs
   };
   CompactBilinear(std::int64_t lhs_channels, std::int64_t rhs_channels, std::int64_t buckets)
       : CompactBilinear(lhs_channels, rhs_channels, buckets, {}) {}
@@ -158,10 +189,14 @@ struct CompactBilinear {
 
   /// [B, P, lhs_channels], [B, P, rhs_channels] -> [B, out_dim]
   Tensor operator()(const Tensor& lhs, const Tensor& rhs) const;
+  /// Names its tensors.
   void visit(Visitor& v);
 
-  std::int64_t out_dim;
-  Tensor h0, s0, h1, s1;
+  std::int64_t out_dim;  ///< the number of buckets
+  Tensor h0;             ///< the bucket of each channel of `lhs`
+  Tensor s0;             ///< and its sign
+  Tensor h1;             ///< the bucket of each channel of `rhs`
+  Tensor s1;             ///< and its sign
 };
 
 }  // namespace spool

@@ -8,12 +8,13 @@
 
 namespace spool {
 
+/// For `Lstm` and `Gru`.
 struct RecurrentOptions {
-  int layers = 1;
-  bool bidirectional = false;
-  bool bias = true;
-  double dropout = 0;  ///< between layers
-  DType dtype = DType::f32;
+  int layers = 1;              ///< how many are stacked
+  bool bidirectional = false;  ///< each layer also runs from the end to the start
+  bool bias = true;            ///< whether the gates have biases
+  double dropout = 0;          ///< between layers
+  DType dtype = DType::f32;    ///< of the weights
 };
 
 namespace detail {
@@ -53,25 +54,31 @@ class Recurrent {
 // [layers x D, B, H], and zeros if not given. Where `mask` [T, B] is false, the input is ignored,
 // the state stays as it is, and the output is 0.
 
+/// Long short-term memory, over whole sequences.
 class Lstm : public detail::Recurrent {
  public:
+  /// What a call returns.
   struct Result {
-    Tensor output;
-    LstmState state;
+    Tensor output;    ///< [T, B, D x H]
+    LstmState state;  ///< after the last step
   };
   Lstm(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& options = {})
       : Recurrent(4, inputs, hidden, options) {}
+  /// Runs over `x` [T, B, inputs], from `state` on.
   Result operator()(const Tensor& x, const Tensor& mask = {}, const LstmState& state = {}) const;
 };
 
+/// Gated recurrent units, over whole sequences.
 class Gru : public detail::Recurrent {
  public:
+  /// What a call returns.
   struct Result {
-    Tensor output;
-    Tensor state;
+    Tensor output;  ///< [T, B, D x H]
+    Tensor state;   ///< after the last step
   };
   Gru(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& options = {})
       : Recurrent(3, inputs, hidden, options) {}
+  /// Runs over `x` [T, B, inputs], from `state` on.
   Result operator()(const Tensor& x, const Tensor& mask = {}, const Tensor& state = {}) const;
 };
 

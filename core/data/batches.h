@@ -12,9 +12,10 @@ namespace spool {
 class Ranks;
 class Visitor;
 
+/// For `Batches`.
 struct BatchOptions {
-  std::int64_t size = 32;
-  bool shuffle = false;
+  std::int64_t size = 32;  ///< rows in a batch
+  bool shuffle = false;    ///< each epoch takes the rows in a new order
   bool drop_last = false;  ///< leaves out a last batch that would be smaller
   /// Of the shuffles. By default it is drawn from the runtime's random stream.
   std::optional<std::uint64_t> seed{};
@@ -67,21 +68,26 @@ class BatchOrder {
 template <std::size_t N>
 class Batches {
  public:
+  /// The same rows of each tensor.
   using Batch = std::array<Tensor, N>;
 
+  /// Goes through one epoch.
   class Iterator {
    public:
     explicit Iterator(Batches& batches) : batches_(&batches) {
       std::tie(step_, end_) = batches.order_.begin_loop();
     }
+    /// The batch. Reading it moves `position()` past it.
     Batch operator*() const {
       batches_->order_.set_position(step_ + 1);
       return (*batches_)[step_];
     }
+    /// On to the next batch.
     Iterator& operator++() {
       ++step_;
       return *this;
     }
+    /// Whether the epoch is over.
     bool operator==(std::default_sentinel_t /*end*/) const { return step_ == end_; }
 
    private:
@@ -101,11 +107,14 @@ class Batches {
       Iterator(Batches& batches, std::int64_t epochs) : batches_(&batches), epochs_(epochs) {
         ++*this;
       }
+      /// The batch.
       Batch operator*() const { return (*batches_)[step_]; }
+      /// On to the next batch.
       Iterator& operator++() {
         step_ = batches_->order_.advance(epochs_);
         return *this;
       }
+      /// Whether the last epoch is over.
       bool operator==(std::default_sentinel_t /*end*/) const { return step_ < 0; }
 
      private:
@@ -114,7 +123,9 @@ class Batches {
       std::int64_t step_ = 0;
     };
 
+    /// Starts at `position()`.
     Iterator begin() { return {batches_, count_}; }
+    /// The end of the last epoch.
     std::default_sentinel_t end() const { return {}; }
 
    private:
@@ -147,9 +158,12 @@ class Batches {
   Epochs<Batches&> epochs(std::int64_t count) & { return {*this, count}; }
   Epochs<Batches> epochs(std::int64_t count) && { return {std::move(*this), count}; }
 
+  /// Starts the next epoch, or goes on with one that was loaded.
   Iterator begin() { return Iterator(*this); }
+  /// The end of that epoch.
   std::default_sentinel_t end() const { return {}; }
 
+  /// Names its options and its position, for checkpoints.
   void visit(Visitor& v) { order_.visit(v); }
 
  private:

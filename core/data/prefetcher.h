@@ -8,6 +8,7 @@
 
 namespace spool {
 
+/// For `Prefetcher`.
 struct PrefetcherOptions {
   int ahead = 2;  ///< how many finished batches may wait
   /// Of the callback's random numbers. By default it follows from the runtime's seed, so give two
@@ -21,6 +22,7 @@ struct PrefetcherOptions {
 /// only on the seed and the step. So a run that is resumed at any step sees the same batches.
 class Prefetcher {
  public:
+  /// The tensors of one step.
   using Batch = std::vector<Tensor>;
 
   /// `make` is called with steps from 0 up to `count`.
@@ -30,6 +32,7 @@ class Prefetcher {
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
 
+  /// The number of steps.
   std::int64_t size() const;
 
   /// Batch number `step` on the current runtime's device, or what its callback threw. Work goes on

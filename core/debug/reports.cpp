@@ -13,6 +13,7 @@ double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 <<
 std::string summary(const Parameters& parameters) {
   std::size_t width = 9;
   for (const auto& [name, parameter] : parameters) width = std::max(width, name.size());
+  for (const auto& [name, first] : parameters.ties()) width = std::max(width, name.size());
   std::string text = fmt::format("{:<{}}  {:<24} {:>11}\n", "parameter", width, "shape", "count");
   std::int64_t frozen = 0;
   std::int64_t bytes = 0;
@@ -23,6 +24,8 @@ std::string summary(const Parameters& parameters) {
     frozen += parameter.is_frozen() ? parameter.count() : 0;
     bytes += parameter.count() * size_of(parameter.dtype());
   }
+  for (const auto& [name, first] : parameters.ties())
+    text += fmt::format("{:<{}}  tied to {}\n", name, width, first);
   return text + fmt::format("{} numbers in {} parameters, {} of them frozen; {:.2f} MiB\n",
                             parameters.count(), parameters.size(), frozen, mebibytes(bytes));
 }

@@ -8,7 +8,7 @@
 
 namespace spool {
 
-/// A table of the parameters, with their shapes and counts, and the totals.
+/// A table of the parameters, with their shapes and counts; which are tied; and the totals.
 std::string summary(const Parameters& parameters);
 
 /// The names of those that are not frozen and have no gradient. Ask between backward and the step.

@@ -29,6 +29,7 @@ class ShapeSolver {
   /// All that follows so far; the placeholder's own `shape()` is what was known when it was made.
   /// Throws if not even the rank is known, which only a layer without `solve` can cause.
   Shape shape(const Tensor& placeholder) const;
+  /// The placeholder's dtype, as far as it is known.
   DType dtype(const Tensor& placeholder) const;
 
  private:

@@ -20,6 +20,7 @@ namespace spool {
 /// a file that was at `path` is left whole. Names that start with "spool." are the format's own.
 void save_checkpoint(const Path& path, const TensorMap& state, const Metadata& notes = {});
 
+/// For `load_checkpoint`.
 struct LoadCheckpointOptions {
   /// The name of one child of what was saved, such as "model", to load that alone. The random
   /// stream, gradients, frozen flags and modes then stay as they are.
@@ -27,7 +28,7 @@ struct LoadCheckpointOptions {
 };
 
 /// Overwrites all that in place, and returns the notes. As with `load`, a file that is damaged or
-/// does not fit changes nothing, and the error lists every difference.
+/// does not fit changes nothing, and the error lists the differences.
 Metadata load_checkpoint(const Path& path, const TensorMap& state,
                          const LoadCheckpointOptions& options = {});
 

@@ -11,7 +11,7 @@ namespace spool {
 
 /// What is not given is told from the file, or asked for by an error if the file is ambiguous.
 struct CsvOptions {
-  DType dtype = DType::f32;
+  DType dtype = DType::f32;         ///< of the values
   std::optional<char> delimiter{};  ///< a space stands for any run of spaces and tabs
   std::optional<char> decimal{};    ///< '.' or ','
   std::optional<bool> header{};     ///< whether the first row names the columns
@@ -21,6 +21,7 @@ struct CsvOptions {
   bool skip_empty_rows = false;
 };
 
+/// What `read_csv` finds.
 struct CsvTable {
   std::vector<std::string> columns;  ///< empty without a header
   Tensor values;                     ///< [rows, columns], on the current runtime's device

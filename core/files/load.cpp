@@ -89,6 +89,32 @@ std::vector<detail::OptimizerState> adapt_optimizers(const EntryNames& names, Te
   return optimizers;
 }
 
+/// The lines of an error about a file that does not fit. Another model's file differs in every
+/// name, so a long list is cut short.
+class Differences {
+ public:
+  void add(const std::string& kind, const std::string& what) { kinds_[kind].push_back(what); }
+  bool empty() const { return kinds_.empty(); }
+
+  std::string text() const {
+    constexpr std::size_t most_whole = 12;
+    constexpr std::size_t first_few = 5;
+    std::string lines;
+    for (const char* kind :
+         {"missing", "unexpected", "misshapen", "twice", "nothing to transpose"}) {
+      if (!kinds_.contains(kind)) continue;
+      const std::vector<std::string>& all = kinds_.at(kind);
+      const std::size_t shown = all.size() <= most_whole ? all.size() : first_few;
+      for (std::size_t n = 0; n < shown; ++n) lines += fmt::format("\n  {}: {}", kind, all[n]);
+      if (all.size() > shown) lines += fmt::format("\n  {}: {} more", kind, all.size() - shown);
+    }
+    return lines;
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> kinds_;
+};
+
 /// Which of a file's entries go into which tensors.
 class Matching {
  public:
@@ -100,28 +126,25 @@ class Matching {
       if (detail::matches_any(options.skip, name)) continue;
       const auto found = tensors.find(name);
       if (found == tensors.end()) {
-        differences += fmt::format("\n  unexpected: {}{}", stored,
-                                   name == given ? "" : ", renamed to " + name);
+        differences.add("unexpected",
+                        name == given ? stored : fmt::format("{}, renamed to {}", stored, name));
       } else if (!named_.insert(name).second) {
-        differences += fmt::format("\n  twice: {}, after renaming", name);
+        differences.add("twice", name + ", after renaming");
       } else {
         match(stored, file.entries().at(stored), name, found->second);
       }
     }
-    std::string missing;
     for (const auto& [name, tensor] : tensors) {
       if (!named_.contains(name) && !filled_.contains(identity_of(tensor)) &&
           !detail::matches_any(options.skip, name))
-        missing += fmt::format("\n  missing: {}{}", prefix, name);
+        differences.add("missing", prefix + name);
     }
-    differences.insert(0, missing);
     // A square matrix would load wrongly without a word.
     for (const std::string& pattern : options.transpose) {
       const auto fits = [&](const auto& named) {
         return detail::matches_any({pattern}, named.first);
       };
-      if (std::ranges::none_of(tensors, fits))
-        differences += fmt::format("\n  nothing to transpose: {}", pattern);
+      if (std::ranges::none_of(tensors, fits)) differences.add("nothing to transpose", pattern);
     }
   }
 
@@ -131,7 +154,7 @@ class Matching {
   }
 
   std::vector<std::pair<std::string, Tensor>> targets;
-  std::string differences;
+  Differences differences;
 
  private:
   void match(const std::string& stored, const TensorFile::Entry& entry, const std::string& name,
@@ -145,9 +168,10 @@ class Matching {
         std::ranges::equal(entry.sizes, target.shape())) {
       targets.emplace_back(stored, target);
     } else {
-      differences += fmt::format("\n  misshapen: {} is {}[{}], not {}{}", stored,
-                                 entry.dtype ? to_string(*entry.dtype) : entry.type,
-                                 fmt::join(entry.sizes, ", "), target.dtype(), target.shape());
+      differences.add("misshapen",
+                      fmt::format("{} is {}[{}], not {}{}", stored,
+                                  entry.dtype ? to_string(*entry.dtype) : entry.type,
+                                  fmt::join(entry.sizes, ", "), target.dtype(), target.shape()));
     }
   }
 
@@ -171,7 +195,8 @@ void detail::load_entries(const TensorFile& file, const EntryNames& names, Tenso
   refuse_if_deferred(fmt::format("a plan cannot read {}; load outside the body", file.path()));
   const std::vector<OptimizerState> optimizers = adapt_optimizers(names, tensors, options);
   const Matching matching(file, names, tensors, options, prefix);
-  if (!matching.differences.empty()) fail("{} does not fit:{}", file.path(), matching.differences);
+  if (!matching.differences.empty())
+    fail("{} does not fit:{}", file.path(), matching.differences.text());
 
   // The file is read twice. The first time finds all that is wrong with it, while nothing has
   // changed, and keeps no values, which would take as much memory again as the tensors.

@@ -18,8 +18,8 @@ struct LoadOptions {
 
 /// Overwrites these tensors in place with the file's. The file must have exactly their names,
 /// shapes and dtypes, except that tied weights need only one of their names. If not, the error
-/// lists every difference and nothing has changed. An optimizer among them ends up with just the
-/// state and groups that the file holds for it.
+/// lists the first few differences of each kind, and nothing has changed. An optimizer among them
+/// ends up with just the state and groups that the file holds for it.
 void load(const Path& path, const TensorMap& tensors, const LoadOptions& options = {});
 
 template <Module M>

@@ -10,6 +10,7 @@
 
 namespace spool {
 
+/// The array of `np.save`.
 Tensor read_npy(const Path& path);
 
 /// The arrays of `np.savez` or `np.savez_compressed`, by name.

@@ -12,6 +12,7 @@ class Path {
     requires std::is_convertible_v<const Name&, std::string>
   Path(const Name& name) : name_(name) {}
 
+  /// The name as text.
   const std::string& string() const { return name_; }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "spool/core/runtime/runtime.h"
 #include "spool/core/tape/contents.h"
+#include "spool/core/tape/sparse_gradient.h"
 
 namespace spool::detail {
 namespace {
@@ -67,7 +68,8 @@ TensorMap RunState::current() {
   TensorMap entries = fixed_;
   for (OptimizerState& optimizer : optimizers_) optimizer.add_to(entries);
   for (const Trained& trained : trained_) {
-    const ParameterState& state = parameter_state(trained.parameter);
+    ParameterState& state = parameter_state(trained.parameter);
+    make_dense(state.grad, state.grad_rows, trained.parameter.shape());
     entries[trained.frozen] = host_number(state.is_frozen, DType::boolean);
     if (state.grad.defined()) entries[trained.gradient] = state.grad;
     if (state.grad_is_real.defined()) entries[trained.gradient_is_real] = state.grad_is_real;
@@ -105,6 +107,7 @@ void RunState::load(const TensorFile& file, EntryNames names, int version) {
     ParameterState& state = parameter_state(trained.parameter);
     if (version > 1) state.is_frozen = targets[trained.frozen].item<bool>();
     state.grad = targets[trained.gradient];
+    state.grad_rows = Tensor();
     state.grad_is_real = targets[trained.gradient_is_real];
   }
   for (const auto& [name, mode] : modes_) {

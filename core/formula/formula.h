@@ -47,7 +47,9 @@ class Formula {
   /// dy, y and those inputs. It does not read y. Where dy is 0, so is the gradient.
   static Formula gradient_of(const Formula& value, int count);
 
+  /// Its instructions.
   const ir::Program& program() const { return program_; }
+  /// What backends have compiled it into.
   KernelCache& kernels() const { return kernels_; }
   /// Unlike its address, this is never another formula's.
   std::int64_t serial() const { return serial_; }
@@ -57,6 +59,7 @@ class Formula {
 
   /// Whether it reduces, or asks for an index or a size, so that `along` means something.
   bool has_rows() const { return has_rows_; }
+  /// Whether it uses `index_in_row`.
   bool has_index() const { return has_index_; }
 
   /// Whether `output` depends on `input` at all.

@@ -10,8 +10,8 @@ namespace spool {
 
 /// What a backend compiled a formula for. The meaning of `traits` is up to that backend.
 struct KernelKey {
-  const void* owner = nullptr;
-  std::array<std::uint8_t, 24> traits{};
+  const void* owner = nullptr;            ///< an address that only this kind of backend uses
+  std::array<std::uint8_t, 24> traits{};  ///< such as the operands' dtypes
 };
 
 /// The base of whatever a backend compiles a formula into.
@@ -38,6 +38,7 @@ class KernelCache {
     }
   }
 
+  /// Null if there is no kernel for this key.
   const CompiledKernel* find(const KernelKey& key) const {
     const CompiledKernel* kernel = first_.load(std::memory_order_acquire);
     while (kernel != nullptr && std::memcmp(&kernel->key_, &key, sizeof key) != 0) {
@@ -46,6 +47,7 @@ class KernelCache {
     return kernel;
   }
 
+  /// Keeps the kernel as long as the formula lives, and returns it.
   const CompiledKernel* insert(const KernelKey& key, std::unique_ptr<CompiledKernel> kernel) {
     kernel->key_ = key;
     while (!first_.compare_exchange_weak(kernel->next_, kernel.get())) {

@@ -13,12 +13,16 @@ class Backward : public Context {
  public:
   Backward(detail::Node& node, Runtime& runtime);
 
+  /// How many inputs the call had.
   int input_count() const;
+  /// How many outputs it had, hidden ones too.
   int output_count() const;
 
   /// Those that `keep` did not name have a shape and a dtype, but need not have data.
   const Tensor& input(int n = 0) const;
+  /// Output `n`, which likewise has data only if it was kept.
   const Tensor& output(int n = 0) const;
+  /// What forward put aside with its `n`th `stash`.
   const Tensor& stashed(int n = 0) const;
 
   /// The first output. A half type rounds it too coarsely for a gradient such as 1 - y^2, so then
@@ -31,6 +35,7 @@ class Backward : public Context {
   /// The same, but still in f32 if it was summed so for a half type. It suits a layer that only
   /// hands its gradient on.
   const Tensor& unrounded_output_grad(int n = 0);
+  /// Whether any gradient reached output `n`.
   bool has_output_grad(int n) const;
 
   /// Whether input `n` needs a gradient. At least one does.
@@ -47,6 +52,9 @@ class Backward : public Context {
 
   /// Gives input `n` a gradient that exists already, without a copy where that is possible.
   void pass(int n, const Tensor& gradient);
+  /// Adds `values` [n, width] to the rows `rows` [n] of the gradient of input `n`. A sparse
+  /// parameter keeps it in that form.
+  void pass_rows(int n, const Tensor& rows, const Tensor& values);
 
  private:
   detail::Node& node_;

@@ -14,7 +14,9 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
+  /// Of the layer that is running.
   const LayerInfo& info() const { return info_; }
+  /// Of the inputs' device.
   Backend& backend() const { return backend_; }
   /// The mode of the forward pass.
   bool training() const { return mode_ == Mode::training; }
@@ -24,9 +26,11 @@ class Context {
            const RunOptions& options = {}) const {
     spool::run(backend_, formula, inputs, outputs, options);
   }
+  /// See `spool::copy`.
   void copy(const Operand& source, Destination target) const {
     spool::copy(backend_, source, target);
   }
+  /// The `spool::matmul` that fills a destination.
   void matmul(const Tensor& a, const Tensor& b, Destination c) const {
     spool::matmul(backend_, a, b, c);
   }
@@ -38,7 +42,9 @@ class Context {
   Context(const LayerInfo& info, Runtime& runtime, Mode mode);
   ~Context();
 
+  /// The runtime that the layer runs on.
   Runtime& runtime() const { return runtime_; }
+  /// Throws if a tensor that is to outlast the call is in the workspace.
   void refuse_workspace(const Tensor& lasting) const;
 
  private:

@@ -8,7 +8,7 @@ namespace spool {
 enum class ResultType : std::uint8_t {
   promoted,  ///< the inputs' common dtype, by PyTorch's rules
   floating,  ///< the same, but f32 for integers
-  boolean,
+  boolean,   ///< true or false, with no gradient
 };
 
 namespace detail {
@@ -38,19 +38,24 @@ inline constexpr RunOptions no_rows{};
 /// `value`, and returns a `Value` for each input. Only what it reads is kept.
 template <class Derived, ResultType Type = ResultType::floating>
 struct Elementwise {
+  /// States an output of the shape that the inputs broadcast to.
   void infer(Inference& c) const { detail::infer_elementwise(c, Type); }
+  /// The same for sizes that may be unknown.
   void solve(Solving& c) const { detail::solve_elementwise(c, Type); }
 
+  /// Runs `value`.
   void forward(Forward& c) const {
     detail::forward_elementwise(c, value_formula(), derived().numbers(), derived().rows());
   }
 
+  /// Keeps what the gradient's formula reads.
   void keep(Keep& keep) const
     requires(Type != ResultType::boolean)
   {
     detail::keep_elementwise(keep, gradient_formula(), Derived::info.inputs.size());
   }
 
+  /// Runs the gradient's formula.
   void backward(Backward& c) const
     requires(Type != ResultType::boolean)
   {
@@ -58,7 +63,9 @@ struct Elementwise {
                                  derived().rows());
   }
 
+  /// The last arguments of `value`: none, unless the layer has its own method.
   std::span<const Scalar> numbers() const { return {}; }
+  /// The axes of a row, for a `value` that reduces.
   const RunOptions& rows() const { return detail::no_rows; }
 
  private:
@@ -101,6 +108,7 @@ inline constexpr bool has_only_formulas<L> = true;
 /// last axis, unless it has a `rows()` of its own.
 template <class Derived>
 struct Rowwise : Elementwise<Derived> {
+  /// The last axis.
   RunOptions rows() const { return {.along = -1}; }
 };
 

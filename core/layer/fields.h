@@ -12,18 +12,19 @@
 
 namespace spool {
 
+/// Which values a field may have.
 struct FieldRules {
-  double min = -std::numeric_limits<double>::infinity();
-  double max = std::numeric_limits<double>::infinity();
+  double min = -std::numeric_limits<double>::infinity();  ///< the least
+  double max = std::numeric_limits<double>::infinity();   ///< the greatest
   bool required = false;  ///< it has no default, so text settings must name it
 };
 
 /// One field, for people to read.
 struct FieldInfo {
-  std::string name;
+  std::string name;           ///< its key in text settings
   std::string values;         ///< such as "integer, at least 1" or "none, tanh"
   std::string default_value;  ///< empty if it is required
-  std::string description;
+  std::string description;    ///< what it means
 };
 
 /// Visits the parameters of a layer or an optimizer. Their struct declares each one once,
@@ -34,6 +35,7 @@ struct FieldInfo {
 /// and from that they are checked, listed, and set from `key=value` text.
 class Fields {
  public:
+  /// A name or a description.
   using Text = std::string_view;
 
   void operator()(Text name, bool& value, Text description);
@@ -73,6 +75,7 @@ class Fields {
     return hash;
   }
 
+  /// Each field, with its present value as the default.
   template <class Declaring>
   static std::vector<FieldInfo> list(Declaring& declaring) {
     std::vector<FieldInfo> listing;

@@ -19,10 +19,15 @@ class Keep {
 
   /// Whether input `n` will need a gradient.
   bool wants(int n) const;
+  /// Whether the call is in training mode.
   bool training() const;
+  /// Keeps input `n`.
   void input(int n = 0);
+  /// Keeps output `n`.
   void output(int n = 0);
+  /// Keeps every input.
   void inputs();
+  /// Keeps every input and output.
   void everything();
   /// What `Backward::unrounded_output` needs.
   void unrounded_output();
@@ -35,7 +40,9 @@ class Keep {
 /// What a layer's `forward` works with.
 class Forward : public Context {
  public:
+  /// How many inputs the call has.
   int input_count() const { return static_cast<int>(inputs_.size()); }
+  /// Input `n`; undefined if it is optional and absent.
   const Tensor& input(int n = 0) const { return detail::at_port(inputs_, n).tensor(); }
 
   /// The tensor to fill, as `infer` stated it.
@@ -53,6 +60,7 @@ class Forward : public Context {
   Tensor stash(const Shape& shape, DType dtype) { return stash(backend().empty(shape, dtype)); }
   Tensor stash(Tensor tensor);
 
+  /// The runtime's stream, for a layer that lists it in its resources.
   Random& random() const;
   /// Whether `recompute` is making this call a second time, when it must not update state again.
   bool is_repeat() const;

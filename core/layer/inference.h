@@ -14,6 +14,7 @@ class Argument {
   Argument(const Tensor& tensor) : tensor_(&tensor) {}
   Argument(Tensor&& tensor) : tensor_(&tensor), moved_(&tensor) {}
 
+  /// The tensor that it refers to.
   const Tensor& tensor() const { return *tensor_; }
   /// Null unless it was moved in.
   Tensor* moved() const { return moved_; }
@@ -30,15 +31,21 @@ class Inference {
   Inference(const LayerInfo& info, std::span<const Argument> inputs, std::span<Tensor> outputs)
       : info_(info), inputs_(inputs), outputs_(outputs) {}
 
+  /// How many inputs the call has.
   int input_count() const { return static_cast<int>(inputs_.size()); }
+  /// Input `n`; undefined if it is optional and absent.
   const Tensor& input(int n = 0) const { return detail::at_port(inputs_, n).tensor(); }
 
   /// Refuses the inputs, constant ones aside, unless they share one floating dtype, and returns it.
   DType floating_dtype() const;
-  /// Refuse input `n` unless it is as said. `layout`, such as "[N, C]", is for the message.
+  /// Refuses input `n` unless it has this dtype.
   void expect_dtype(int n, DType dtype) const;
+  /// Refuses input `n` unless it has an integer dtype.
   void expect_integer(int n) const;
+  /// Refuses input `n` unless it has from `least` to `most` axes. `layout`, such as "[N, C]", is
+  /// for the message.
   void expect_rank(int n, int least, int most, std::string_view layout) const;
+  /// Refuses input `n` unless it has this shape.
   void expect_shape(int n, const Shape& shape) const;
 
   /// In row-major order.

@@ -33,13 +33,13 @@ struct Port {
   /// `gradcheck` holds it still: see `Forward::is_held`.
   constexpr Port held() const { return hidden().marked(&Port::is_held); }
 
-  std::string_view name;
-  bool is_constant = false;
-  bool is_list = false;
-  bool is_optional = false;
-  bool is_in_place = false;
-  bool is_hidden = false;
-  bool is_held = false;
+  std::string_view name;     ///< for errors, and for files of inputs and outputs
+  bool is_constant = false;  ///< see `constant`
+  bool is_list = false;      ///< see `list`
+  bool is_optional = false;  ///< see `optional`
+  bool is_in_place = false;  ///< see `in_place`
+  bool is_hidden = false;    ///< see `hidden`
+  bool is_held = false;      ///< see `held`
 
  private:
   constexpr Port marked(bool Port::* mark) const {
@@ -56,13 +56,18 @@ class Ports {
     for (const Port& port : ports) ports_.at(size_++) = port;
   }
 
+  /// How many there are. A list counts once.
   constexpr int size() const { return size_; }
+  /// The first port, for loops.
   constexpr const Port* begin() const { return ports_.data(); }
+  /// Past the last.
   constexpr const Port* end() const { return ports_.data() + size_; }
+  /// Whether the last stands for any number of tensors.
   constexpr bool ends_in_list() const { return size_ > 0 && ports_[size_ - 1].is_list; }
 
   /// The port of tensor `n`, and that tensor's name.
   constexpr const Port& operator[](int n) const { return ports_[n < size_ ? n : size_ - 1]; }
+  /// The name of tensor `n`, with its number if it is in a list.
   std::string name_of(int n) const {
     const Port& port = (*this)[n];
     return std::string(port.name) + (port.is_list ? std::to_string(n - size_ + 1) : "");
@@ -87,17 +92,18 @@ T& at_port(std::span<T> tensors, int n) {
 
 /// What a layer asks of the runtime, which serves nothing else.
 struct Resources {
-  bool random = false;
-  bool workspace = false;
+  bool random = false;     ///< for `Forward::random`
+  bool workspace = false;  ///< for `Context::workspace`
 };
 
+/// What a layer says about itself, in its static member `info`.
 struct LayerInfo {
-  std::string_view name;
-  std::string_view description{};
-  Ports inputs = {"data"};
-  Ports outputs = {"output"};
-  Resources resources{};
-  std::string_view alias{};  ///< another name that the registry accepts
+  std::string_view name;           ///< for errors and the registry
+  std::string_view description{};  ///< for `spool layers`
+  Ports inputs = {"data"};         ///< in the order of the call
+  Ports outputs = {"output"};      ///< hidden ones last
+  Resources resources{};           ///< what it needs of the runtime
+  std::string_view alias{};        ///< another name that the registry accepts
 };
 
 }  // namespace spool

@@ -38,18 +38,26 @@ class AnyLayer {
  public:
   virtual ~AnyLayer() = default;
 
+  /// Its name, ports and resources.
   const LayerInfo& info() const { return info_; }
 
   /// See `Layer`.
   bool is_pure() const { return is_pure_; }
   /// Equal for pure layers of one type that do the same.
   virtual std::uint64_t settings_hash() { return Fields::hash(*this); }
+  /// Names each of its fields.
   virtual void declare(Fields& fields) = 0;
+  /// How many outputs a call has.
   virtual int output_count() const = 0;
+  /// Checks the inputs and states the outputs.
   virtual void infer(Inference& inference) const = 0;
+  /// Relates sizes that may be unknown.
   virtual void solve(Solving& solving) const = 0;
+  /// Names what backward will read.
   virtual void keep(Keep& keep) const = 0;
+  /// Fills the outputs.
   virtual void forward(Forward& forward) const = 0;
+  /// Gives the inputs their gradients.
   virtual void backward(Backward& backward) const = 0;
 
   /// The caller runs the copy's destructor.

@@ -12,11 +12,13 @@ std::unique_ptr<AnyLayer> make_layer(std::string_view name, List<std::string> se
 /// Sorted, without aliases.
 std::vector<std::string_view> layer_names();
 
+/// One layer of the registry, for people to read.
 struct LayerDescription {
-  const LayerInfo& info;
-  std::vector<FieldInfo> parameters;
+  const LayerInfo& info;              ///< its name, ports and resources
+  std::vector<FieldInfo> parameters;  ///< its fields
 };
 
+/// Of the layer with this name or alias.
 LayerDescription describe_layer(std::string_view name);
 
 namespace detail {

@@ -12,6 +12,7 @@
 #include "spool/core/parallel/job.h"
 #include "spool/core/runtime/observer.h"
 #include "spool/core/tape/contents.h"
+#include "spool/core/tape/sparse_gradient.h"
 #include "spool/core/tensor/view.h"
 
 namespace spool {
@@ -145,7 +146,8 @@ class Averaging {
   }
 
   void pack(Share& share, const Tensor& gradient) {
-    const detail::ParameterState& held = detail::parameter_state(share.named.parameter);
+    detail::ParameterState& held = detail::parameter_state(share.named.parameter);
+    detail::make_dense(held.grad, held.grad_rows, share.named.parameter.shape());
     const auto or_zero = [](const Tensor& x) { return x.defined() ? Operand(x) : Operand(0); };
     const bool holds_one = held.grad.defined() && !held.grad_is_real.defined();
     share.is_used = !is_idle_ && (gradient.defined() || holds_one);

@@ -5,6 +5,7 @@
 
 namespace spool {
 
+/// For `DataParallel`.
 struct DataParallelOptions {
   /// Gradients are sent once this many bytes of them are ready. The first go at a sixteenth of it.
   std::int64_t bucket_bytes = 16 << 20;

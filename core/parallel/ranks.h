@@ -32,6 +32,7 @@ class Ranks {
 
   /// From 0.
   int rank() const { return rank_; }
+  /// How many there are.
   int count() const { return count_; }
   /// Rank 0, which is the one that should print and write.
   bool is_root() const { return rank_ == 0; }

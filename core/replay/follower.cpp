@@ -104,6 +104,7 @@ inline bool Follower::add_to_key(std::uint64_t& key, const Tensor& tensor,
     if (buffer > 0) own_parameters_.push_back(self.storage);
     is_followed = !transcript_.parameters.is_frozen(tensor, buffer) && is_followed;
     role = is_followed ? 3 : 2;
+    if (self.storage->parameter->is_sparse) key = mix(key, 1);
   } else {
     is_followed = is_followed && self.origin.serial == tape->serial();
     if (is_followed) role = 4 + self.origin.number;
@@ -263,7 +264,7 @@ bool Follower::take_backward(TapeContents& tape, std::span<const Tensor> outputs
                              std::span<const Tensor> gradients) {
   if (recorder_.is_within_layer || tape.is_consumed()) return false;
   TapeLog& log = log_of(tape);
-  std::uint64_t key = mix(mix(key_of_place(), log.hash()), outputs.size());
+  std::uint64_t key = mix(mix(key_of_place(), log.hash()), 2 * outputs.size() + tape.allows_rows);
   for (const Tensor& output : outputs) add_to_key(key, output, &tape);
   for (const Tensor& gradient : gradients) add_to_key(key, gradient, nullptr);
   const bool may_skip = may_take_shortcuts() && log.is_predictable(names_);
@@ -272,7 +273,7 @@ bool Follower::take_backward(TapeContents& tape, std::span<const Tensor> outputs
     take(*shortcut);
     log.drop_deferred();
     tape.skip_backward();
-    for (const auto& [sketch, number, given, is_owned, terms] : shortcut->outcomes) {
+    for (const auto& [sketch, number, given, rows, is_owned, terms] : shortcut->outcomes) {
       Tensor parameter;
       sketch.draw(parameter, names_);
       fields(parameter).is_parameter = true;
@@ -281,6 +282,7 @@ bool Follower::take_backward(TapeContents& tape, std::span<const Tensor> outputs
       if (given.geometry == nullptr) continue;
       Gradient& gradient = tape.add_gradient(slot);
       given.draw(gradient.tensor, names_);
+      rows.draw(gradient.rows, names_);
       gradient.is_owned = is_owned;
     }
     return true;
@@ -299,6 +301,7 @@ bool Follower::take_backward(TapeContents& tape, std::span<const Tensor> outputs
     const Gradient* gradient = slot.grad;
     shortcut->outcomes.push_back({sketch_of(parameter), number,
                                   gradient != nullptr ? sketch_of(gradient->tensor) : Sketch(),
+                                  gradient != nullptr ? sketch_of(gradient->rows) : Sketch(),
                                   gradient != nullptr && gradient->is_owned, slot.terms});
   };
   const std::vector<Tensor> parameters = tape.parameters();

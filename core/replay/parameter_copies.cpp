@@ -6,7 +6,7 @@ namespace {
 template <class A, class B>
 bool are_alike(const A& a, const B& b) {
   return a.is_frozen == b.is_frozen && shares_storage(a.grad, b.grad) &&
-         shares_storage(a.grad_is_real, b.grad_is_real);
+         shares_storage(a.grad_rows, b.grad_rows) && shares_storage(a.grad_is_real, b.grad_is_real);
 }
 
 // What has not changed is not written, since other threads may be reading it.
@@ -14,6 +14,7 @@ template <class Source>
 void update(ParameterState& state, const Source& source) {
   if (state.is_frozen != source.is_frozen) state.is_frozen = source.is_frozen;
   if (!shares_storage(state.grad, source.grad)) state.grad = source.grad;
+  if (!shares_storage(state.grad_rows, source.grad_rows)) state.grad_rows = source.grad_rows;
   if (!shares_storage(state.grad_is_real, source.grad_is_real))
     state.grad_is_real = source.grad_is_real;
 }
@@ -59,7 +60,7 @@ void ParameterCopies::note_moment(std::size_t call) {
   Moment& moment = moments_.emplace_back(Moment{call, {}});
   for (std::size_t n = 0; n < count_; ++n) {
     const ParameterState& state = copies_[n].state;
-    moment.states.push_back({state.grad, state.grad_is_real, state.is_frozen});
+    moment.states.push_back({state.grad, state.grad_rows, state.grad_is_real, state.is_frozen});
   }
 }
 
@@ -80,6 +81,7 @@ void ParameterCopies::clear() noexcept {
     Copy& copy = copies_[count_ - 1];
     copy.parameter = {};
     leave_undefined(copy.state.grad);
+    leave_undefined(copy.state.grad_rows);
     leave_undefined(copy.state.grad_is_real);
   }
   by_buffer_.clear();

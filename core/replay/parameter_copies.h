@@ -18,6 +18,7 @@ class ParameterCopies {
  public:
   struct State {
     Tensor grad;
+    Tensor grad_rows;
     Tensor grad_is_real;
     bool is_frozen;
   };

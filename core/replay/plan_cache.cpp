@@ -21,7 +21,8 @@ std::vector<BufferName> restless_buffers(Transcript& transcript,
   }
   for (std::size_t n = 0; n < transcript.parameters.size(); ++n) {
     const ParameterState& before = *transcript.parameters[n].parameter->parameter;
-    restless.insert({fields(before.grad).storage.get(), fields(before.grad_is_real).storage.get()});
+    for (const Tensor* held : {&before.grad, &before.grad_rows, &before.grad_is_real})
+      restless.insert(fields(*held).storage.get());
   }
   std::vector<BufferName> names;
   for (auto name = -static_cast<BufferName>(transcript.names.outside().size()); name < 0; ++name) {

@@ -76,7 +76,7 @@ Ending::Ending(Transcript& transcript)
   for (const ParameterCopies::Moment& moment : transcript.parameters.moments()) {
     structure = mix(structure, ~moment.first_call);
     for (const ParameterCopies::State& state : moment.states) {
-      for (const Tensor* held : {&state.grad, &state.grad_is_real}) {
+      for (const Tensor* held : {&state.grad, &state.grad_rows, &state.grad_is_real}) {
         const BufferName buffer = held->has_data() ? fields(*held).storage->name : 0;
         if (buffer > 0) outlasting_faults.push_back(buffer);
       }

@@ -8,6 +8,7 @@
 
 namespace spool {
 
+/// How much of a replayed body runs in each call.
 enum class ReplayMode : std::uint8_t {
   on,     ///< the body runs in every call, and skips the layers that it has met before
   check,  ///< every layer runs too, so that one which wrongly says `is_pure` does no harm
@@ -17,6 +18,7 @@ enum class ReplayMode : std::uint8_t {
   skip_body,
 };
 
+/// For `replay`.
 struct ReplayOptions {
   ReplayMode mode = ReplayMode::on;  ///< the variable SPOOL_REPLAY overrides it, by these names
   /// Beyond either of these two, the plan that has been unused for longest is dropped.
@@ -24,17 +26,18 @@ struct ReplayOptions {
   std::int64_t max_bytes = std::int64_t{1} << 30;  ///< of the plans themselves, not their tensors
 };
 
+/// What a `Replay` has done so far.
 struct ReplayStatistics {
   std::int64_t runs = 0;        ///< of any plan
   std::int64_t recordings = 0;  ///< calls in which some layer's own code had to run
   std::int64_t plans = 0;       ///< made so far
 
   // Of the plan that ran last:
-  std::int64_t recorded_calls = 0;
-  std::int64_t planned_calls = 0;  ///< a call that threads share counts once
-  std::int64_t live_bytes = 0;     ///< the most that the body's tensors come to without replay
-  std::int64_t planned_bytes = 0;  ///< its block and its results
-  double planning_seconds = 0;     ///< recording included
+  std::int64_t recorded_calls = 0;  ///< backend calls that the body asked for
+  std::int64_t planned_calls = 0;   ///< a call that threads share counts once
+  std::int64_t live_bytes = 0;      ///< the most that the body's tensors come to without replay
+  std::int64_t planned_bytes = 0;   ///< its block and its results
+  double planning_seconds = 0;      ///< recording included
 };
 
 namespace detail {
@@ -70,6 +73,7 @@ class Replay<Result(Arguments...)> {
   explicit Replay(std::function<Result(Arguments...)> body, const ReplayOptions& options = {})
       : body_(std::move(body)), replayer_(options) {}
 
+  /// Runs the body, and then its plan.
   Result operator()(const std::decay_t<Arguments>&... arguments) {
     detail::InvocationOf<Result, Arguments...> invocation(body_, arguments...);
     replayer_.run(invocation);
@@ -77,6 +81,7 @@ class Replay<Result(Arguments...)> {
     if constexpr (!std::is_void_v<Result>) return *std::move(invocation.value);
   }
 
+  /// What it has done so far.
   const ReplayStatistics& statistics() const { return replayer_.statistics(); }
   /// The plan that ran last, with a line for each call.
   std::string describe_last_plan() const { return replayer_.describe_last_plan(); }

@@ -52,6 +52,7 @@ struct Shortcut {
     Sketch parameter;
     std::size_t number;
     Sketch gradient;
+    Sketch rows;
     bool is_owned;
     std::uint8_t terms;
   };

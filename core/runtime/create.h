@@ -9,8 +9,9 @@
 
 namespace spool {
 
+/// The dtype and the device of a new tensor.
 struct TensorOptions {
-  DType dtype = DType::f32;
+  DType dtype = DType::f32;        ///< of its elements
   std::optional<Device> device{};  ///< by default, the current runtime's
 };
 
@@ -19,8 +20,11 @@ TensorOptions options_of(const Tensor& model);
 
 /// With whatever its memory held before.
 Tensor empty(const Shape& shape, const TensorOptions& options = {});
+/// With `value` in every element.
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
+/// With 0 in every element.
 Tensor zeros(const Shape& shape, const TensorOptions& options = {});
+/// With 1 in every element.
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 
 /// 0, 1, ..., `count` - 1.

@@ -6,7 +6,11 @@
 
 namespace spool {
 
-enum class Mode : std::uint8_t { test, training };
+/// What layers such as dropout and batch norm do.
+enum class Mode : std::uint8_t {
+  test,      ///< they drop nothing, and use their running statistics
+  training,  ///< they drop, and use and record the batch's statistics
+};
 
 /// What the innermost `ModeScope` says; without one, training exactly while a tape is open
 /// whose `backward` has not run yet.

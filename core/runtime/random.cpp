@@ -160,6 +160,10 @@ Tensor Random::normal(const Shape& shape, DType dtype) {
 
 void seed(std::uint64_t seed) { Runtime::current().random().seed(seed); }
 
+std::uint64_t draw_seed() { return Runtime::current().random().bits({}).item<std::int64_t>(); }
+
+constinit thread_local detail::Scope<bool>* detail::skipping_init = nullptr;
+
 Tensor uniform(const Shape& shape, double low, double high, const TensorOptions& options) {
   // The span is halved where it would overflow, and `unit` is then 2.
   static const Formula place = [](Value u, Value span, Value first, Value unit, Value least,
@@ -170,6 +174,7 @@ Tensor uniform(const Shape& shape, double low, double high, const TensorOptions&
   check_floating(options.dtype);
   if (!is_in_range(low, options.dtype) || !is_in_range(high, options.dtype))
     fail("uniform: [{}, {}) is beyond the range of {}", low, high, options.dtype);
+  if (detail::skipping_init != nullptr) return empty(shape, options);
   Runtime& runtime = detail::runtime_for(options.device);
   Tensor x = runtime.random().uniform(shape, options.dtype);
   if (low == 0 && high == 1) return x;
@@ -185,6 +190,7 @@ Tensor normal(const Shape& shape, double mean, double deviation, const TensorOpt
     return z * scale + centre;
   };
   if (!(deviation >= 0)) fail("normal: the deviation must be at least 0, not {}", deviation);
+  if (detail::skipping_init != nullptr) return empty(shape, options);
   Runtime& runtime = detail::runtime_for(options.device);
   Tensor x = runtime.random().normal(shape, options.dtype);
   if (deviation != 1 || mean != 0) run(runtime.backend(), place, {x, deviation, mean}, {x});

@@ -36,11 +36,16 @@ class Random {
 /// Seeds the current runtime. Every runtime starts from seed 0 unless it is given another.
 void seed(std::uint64_t seed);
 
+/// A seed from the current runtime's stream. Threads all start from seed 0, so give each its own:
+/// `std::thread([own = draw_seed()] { seed(own); ... })`.
+std::uint64_t draw_seed();
+
 // These draw from the runtime of the device that the options name.
 
 /// From `low` up to but not including `high`, also after rounding to the dtype.
 Tensor uniform(const Shape& shape, double low = 0, double high = 1,
                const TensorOptions& options = {});
+/// From the normal distribution with this mean and standard deviation.
 Tensor normal(const Shape& shape, double mean = 0, double deviation = 1,
               const TensorOptions& options = {});
 /// From `low` up to but not including `high`.

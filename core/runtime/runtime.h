@@ -11,11 +11,13 @@
 
 namespace spool {
 
+/// The most threads that one runtime may use.
 inline constexpr int max_threads = 1024;
 
+/// For `Runtime`.
 struct RuntimeOptions {
-  Device device{};
-  std::uint64_t seed = 0;
+  Device device{};          ///< where its tensors are
+  std::uint64_t seed = 0;   ///< of its random stream
   int threads = 0;          ///< 0 for OMP_NUM_THREADS, or else the processors that may be used
   bool allow_tf32 = false;  ///< faster, coarser f32 products on a device that has them
 };
@@ -35,14 +37,21 @@ class Runtime {
 
   /// Under replay it is one that records, so ask again for each use.
   Backend& backend() { return detail::routed(*backend_); }
+  /// Where its tensors are.
   const Device& device() const { return backend_->device(); }
+  /// Its stream of random numbers.
   Random& random() { return random_; }
+  /// The time that its layers take, once these are started.
   Timers& timers() { return timers_; }
 
+  /// How many host threads a call may use.
   int threads() const { return backend_->threads(); }
+  /// Changes that, to a number from 1 to `max_threads`.
   void set_threads(int threads);
 
+  /// How much its tensors take.
   MemoryStatistics memory() const;
+  /// Starts the peak again from what is in use now.
   void reset_peak_memory();
   /// Gives cached memory back to the system.
   void release_cached_memory();

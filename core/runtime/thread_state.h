@@ -30,6 +30,9 @@ T* innermost(const Scope<T*>* scope) {
 
 extern constinit thread_local ThreadState thread_state;
 
+/// Open within `skip_init`, where `uniform`, `normal` and the initializers draw nothing.
+extern constinit thread_local Scope<bool>* skipping_init;
+
 Backend& routed_by_observers(Backend& backend);
 
 /// Where calls meant for `backend` go: to an observer's interceptor, while there is one.

@@ -9,17 +9,19 @@ namespace spool {
 
 class Timers;
 
+/// The calls of one kind of layer in one direction.
 struct Timing {
-  std::int64_t calls = 0;
-  double seconds = 0;
+  std::int64_t calls = 0;  ///< how many there were
+  double seconds = 0;      ///< of all together
 };
 
+/// What one kind of layer has cost.
 struct LayerTiming {
-  std::string layer;
-  Timing forward{};
-  Timing backward{};
-  std::int64_t peak_bytes =
-      0;  ///< the most that the runtime was seen to have in use in any of them
+  std::string layer;  ///< its name
+  Timing forward{};   ///< its forward passes
+  Timing backward{};  ///< its backward passes
+  /// The most that the runtime was seen to have in use in any of them.
+  std::int64_t peak_bytes = 0;
 };
 
 namespace detail {
@@ -42,9 +44,13 @@ const std::vector<TimedCall>& calls_of(const Timers& timers);
 /// device. The first million calls are also kept one by one, for `to_trace`.
 class Timers {
  public:
+  /// Times every layer call from now on.
   void start() { running_ = true; }
+  /// Stops that, and keeps the readings.
   void stop() { running_ = false; }
+  /// Forgets the readings.
   void clear();
+  /// Whether they have been started and not stopped.
   bool running() const { return running_; }
 
   /// In the order of first use.

@@ -85,4 +85,12 @@ void Backward::pass(int n, const Tensor& gradient) {
   node_.tape.receive(backend(), *detail::at_port(node_.inputs, n).slot, gradient);
 }
 
+void Backward::pass_rows(int n, const Tensor& rows, const Tensor& values) {
+  if (!wants(n)) return;
+  refuse_workspace(rows);
+  refuse_workspace(values);
+  if (!node_.tape.receive_rows(*detail::at_port(node_.inputs, n).slot, rows, values))
+    backend().scatter_add(values, {0, rows, Tensor()}, input_grad(n));
+}
+
 }  // namespace spool

@@ -59,7 +59,13 @@ void TapeContents::skip_backward() {
 
 void TapeContents::clear() {
   skip_backward();
-  while (gradients_in_use_ > 0) fields(gradients_[--gradients_in_use_].tensor).storage = {};
+  while (gradients_in_use_ > 0) {
+    Gradient& gradient = gradients_[--gradients_in_use_];
+    fields(gradient.tensor).storage = {};
+    leave_undefined(gradient.rows);
+  }
+  row_terms_.clear();
+  allows_rows = false;
   free_gradient_ = nullptr;
   numbered_.clear();
   arena_.rewind();

@@ -24,9 +24,12 @@ struct Node;
 
 struct ParameterState {
   Tensor grad;  // undefined until written; of a half parameter it may be in f32 until it is read
+  /// If defined, `grad` has only these rows: see sparse_gradient.h.
+  Tensor grad_rows;
   /// If defined, a boolean on the device. Where it is false, `grad` is zeros that stand for none.
   Tensor grad_is_real;
   bool is_frozen = false;
+  bool is_sparse = false;   // only the parameter's own state has this, not a replayed body's copy
   std::mutex accumulating;  // tapes on several threads may share a parameter
 };
 
@@ -42,6 +45,7 @@ inline ParameterState& parameter_state(const Tensor& parameter) {
 /// they stay in cache.
 struct Gradient {
   Tensor tensor;
+  Tensor rows;            // as `ParameterState::grad_rows`; defined only after the backward pass
   bool is_owned = false;  // nobody else can see it, so it may be added to
   Gradient* next_free = nullptr;
 };
@@ -145,6 +149,13 @@ class TapeContents {
   /// changes no parameter.
   void accumulate_into_parameters();
 
+  /// Whether `backward` may leave a sparse parameter only some rows of its gradient. Whoever reads
+  /// the slots directly leaves this off.
+  bool allows_rows = false;
+  /// Takes in `values` [n, width] for these rows [n] of a slot's gradient. False if that gradient
+  /// must be dense.
+  bool receive_rows(Slot& slot, const Tensor& rows, const Tensor& values);
+
   /// Is called as `backward` begins, and whenever it has finished more parameters' gradients.
   Scope<const std::function<void()>*>* listener = nullptr;
   /// For the listener: whether no more can reach this parameter, and then all that has, if
@@ -166,6 +177,13 @@ class TapeContents {
   void forget_parameters();
   void pop_node();
   void play_for_listener();
+  void settle_rows();
+
+  struct RowTerms {
+    Slot* slot;
+    std::vector<Tensor> rows{};
+    std::vector<Tensor> values{};
+  };
 
   Arena arena_;
   std::uint64_t serial_ = 0;
@@ -177,6 +195,7 @@ class TapeContents {
   Gradient* free_gradient_ = nullptr;
   Slot* last_parameter_ = nullptr;
   std::optional<std::pmr::unordered_map<const Storage*, Slot*>> parameters_;
+  std::vector<RowTerms> row_terms_;
   bool is_consumed_ = false;
 };
 

@@ -16,12 +16,22 @@ class Parameter : public Tensor {
   bool has_grad() const;
   /// Throws unless `has_grad()`. A half type's gradient is summed in f32 until this rounds it.
   Tensor grad() const;
+  /// Drops the gradient. An optimizer's step does this too.
   void clear_grad() const;
 
   /// A frozen parameter is a constant: it gets no gradient, so optimizers leave it alone.
   void freeze() const;
+  /// Lets it have gradients again.
   void unfreeze() const;
+  /// Whether it is a constant now.
   bool is_frozen() const;
+
+  /// For the table [count, width] of an `embedding`. Its gradient is then only the rows that were
+  /// looked up, until something such as `grad` needs it whole. `Sgd`, `Rmsprop`, `Adam` and `AdamW`
+  /// leave a row whose gradient is all zeros as it is, with its state and without decay.
+  void make_sparse() const;
+  /// Whether `make_sparse` has been called.
+  bool is_sparse() const;
 
  private:
   detail::ParameterState& state() const;
@@ -30,4 +40,4 @@ class Parameter : public Tensor {
 }  // namespace spool
 
 template <>
-struct fmt::formatter<spool::Parameter> : spool::detail::ToStringFormatter {};
+struct fmt::formatter<spool::Parameter> : spool::detail::TensorFormatter {};

@@ -4,6 +4,7 @@
 #include "spool/core/layer/engine.h"
 #include "spool/core/runtime/thread_state.h"
 #include "spool/core/tape/contents.h"
+#include "spool/core/tape/sparse_gradient.h"
 #include "spool/core/tape/tape.h"
 #include "spool/core/tape/timing.h"
 
@@ -181,6 +182,7 @@ void TapeContents::backward(std::span<const Tensor> outputs, std::span<const Ten
     fetch_ahead(*last_node_);
     play(*last_node_);
   }
+  settle_rows();
 }
 
 // Parameters are listed from the last that was met to the first, which is the order of finishing.
@@ -211,7 +213,7 @@ Tensor TapeContents::take_gradient(const Tensor& parameter) {
 void TapeContents::accumulate_into_parameters() {
   // All that can run out of memory comes before the first parameter changes.
   for (Slot* slot = last_parameter_; slot != nullptr; slot = slot->previous_parameter) {
-    if (slot->grad == nullptr) continue;
+    if (slot->grad == nullptr || slot->grad->rows.defined()) continue;
     if (is_half(slot->value.dtype())) {
       // The sum over several backward passes is kept in f32, in the memory of this pass's term.
       ParameterState& parameter = parameter_state(slot->value);
@@ -225,7 +227,10 @@ void TapeContents::accumulate_into_parameters() {
     if (slot->grad == nullptr || parameter.is_frozen) continue;
     Tensor gradient = std::move(slot->grad->tensor);
     const std::lock_guard guard(parameter.accumulating);
-    if (parameter.grad.defined()) {
+    if (slot->grad->rows.defined() || parameter.grad_rows.defined()) {
+      accumulate_rows(parameter, gradient, std::exchange(slot->grad->rows, {}),
+                      slot->value.shape());
+    } else if (parameter.grad.defined()) {
       if (is_half(parameter.grad.dtype()) && !is_half(gradient.dtype()))
         std::swap(parameter.grad, gradient);
       copy(Runtime::on(gradient.device()).backend(), gradient, {parameter.grad, Request::add});

@@ -57,6 +57,7 @@ void Tape::backward(const Tensor& loss) {
 }
 
 void Tape::backward(List<Tensor> outputs, List<Tensor> gradients) {
+  contents_->allows_rows = contents_->listener == nullptr;
   Observer* observer = Observer::first();
   while (observer != nullptr && !observer->take_backward(*contents_, outputs, gradients))
     observer = observer->next();

@@ -12,6 +12,7 @@ namespace spool {
 /// Bit `n` stands for axis `n`.
 using AxisMask = unsigned;
 
+/// Whether `mask` has this axis, which is counted from the front.
 constexpr bool has_axis(AxisMask mask, int axis) { return (mask >> axis & 1U) != 0; }
 
 /// `shape` with size 1 on the axes of `mask`.
@@ -36,6 +37,7 @@ class Axes {
   /// The axes from `first` up to but not including `last`, which may be none at all.
   static Axes range(int first, int last);
 
+  /// Adds an axis. The first one ends the default of all axes.
   void push_back(int axis);
 
   /// Throws for an axis that `shape` lacks or that is named twice.

@@ -9,11 +9,24 @@
 
 namespace spool {
 
-enum class DType : std::uint8_t { boolean, u8, i32, i64, f16, bf16, f32, f64 };
+/// The type of a tensor's elements.
+enum class DType : std::uint8_t {
+  boolean,  ///< true or false, in one byte
+  u8,       ///< an integer from 0 to 255
+  i32,      ///< a signed integer of 32 bits
+  i64,      ///< a signed integer of 64 bits
+  f16,      ///< IEEE half precision, computed in f32
+  bf16,     ///< the range of f32 with 8 significant bits, computed in f32
+  f32,      ///< `float`
+  f64,      ///< `double`
+};
 
+/// Whether it is f16, bf16, f32 or f64.
 constexpr bool is_floating(DType dtype) { return dtype >= DType::f16; }
+/// Whether it is u8, i32 or i64.
 constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_floating(dtype); }
 
+/// Whether it is f16 or bf16.
 constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
 /// Bytes in one element.
@@ -41,6 +54,7 @@ constexpr DType promote(DType a, DType b) {
   return a < b ? b : a;
 }
 
+/// Such as "f32".
 std::string_view to_string(DType dtype);
 
 /// A C++ type that a tensor's elements can be read and written as.
@@ -49,6 +63,7 @@ concept Element =
     std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t> || std::is_same_v<T, float> ||
     std::is_same_v<T, double> || (std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4);
 
+/// The dtype that stores a `T`.
 template <Element T>
 constexpr DType dtype_of() {
   if (std::is_same_v<T, bool>) return DType::boolean;

@@ -16,7 +16,9 @@ class Scalar {
     if constexpr (std::is_integral_v<T>) integer_ = static_cast<std::int64_t>(number);
   }
 
+  /// Whether it was written as an integer or a bool.
   constexpr bool is_integer() const { return is_integer_; }
+  /// The number as a double, in either case.
   constexpr double real() const { return real_; }
   /// 0 unless `is_integer()`.
   constexpr std::int64_t integer() const { return integer_; }

@@ -9,6 +9,7 @@
 
 namespace spool {
 
+/// The most axes that a tensor may have.
 inline constexpr int max_rank = 8;
 
 /// A size still to be found: by `reshape`, or by a `ShapeSolver`.
@@ -21,8 +22,10 @@ class Shape {
   Shape(std::initializer_list<std::int64_t> sizes) {
     for (const std::int64_t size : sizes) push_back(size);
   }
+  /// With `rank` axes of one size.
   static Shape filled(int rank, std::int64_t size);
 
+  /// The number of axes.
   int rank() const { return rank_; }
 
   /// The product of the sizes.
@@ -36,21 +39,27 @@ class Shape {
   std::int64_t& operator[](int axis) { return sizes_[axis < 0 ? axis + rank_ : axis]; }
   std::int64_t operator[](int axis) const { return sizes_[axis < 0 ? axis + rank_ : axis]; }
 
+  /// The first size, for loops.
   const std::int64_t* begin() const { return sizes_.data(); }
+  /// Past the last.
   const std::int64_t* end() const { return sizes_.data() + rank_; }
 
+  /// Adds an axis at the end.
   void push_back(std::int64_t size) {
     if (rank_ == max_rank) fail("a tensor has at most {} axes", max_rank);
     sizes_[rank_++] = size;
   }
 
-  /// Copies with one axis changed, dropped, or added so that it becomes axis `axis`.
+  /// A copy with the size of one axis changed.
   Shape with(int axis, std::int64_t size) const;
+  /// A copy without this axis.
   Shape without(int axis) const;
+  /// A copy with a new axis, which becomes axis `axis`.
   Shape inserted(int axis, std::int64_t size) const;
   /// The axes before `axis`.
   Shape before(int axis) const;
 
+  /// Whether the ranks and all sizes are equal.
   friend bool operator==(const Shape& a, const Shape& b) {
     if (a.rank_ != b.rank_) return false;
     for (int axis = 0; axis < a.rank_; ++axis) {
@@ -75,6 +84,7 @@ int resolve_axis(int axis, const Shape& shape, std::string_view parameter = "axi
 
 /// By NumPy's rules.
 bool can_broadcast(const Shape& a, const Shape& b);
+/// Whether `shape` can be stretched to exactly `target`.
 bool broadcasts_to(const Shape& shape, const Shape& target);
 /// The shape that both broadcast to. Throws if there is none.
 Shape broadcast_shapes(const Shape& a, const Shape& b);

@@ -10,6 +10,7 @@
 
 namespace spool {
 
+class Subscript;
 class Tensor;
 
 namespace detail {
@@ -59,21 +60,27 @@ class Tensor {
     return *this = other;
   }
 
+  /// False for the tensor that stands for "none".
   bool defined() const { return fields_.defined; }
   /// False for a tensor that has only a shape and a dtype.
   bool has_data() const { return static_cast<bool>(fields_.storage); }
 
+  /// The type of its elements.
   DType dtype() const { return fields_.dtype; }
+  /// The size of each axis.
   const Shape& shape() const& { return fields_.shape; }
+  /// The step between neighbours along each axis, in elements.
   const Strides& strides() const& { return fields_.strides; }
   // Of a temporary they are copies, so that a loop over `f(x).shape()` is safe.
   Shape shape() const&& { return fields_.shape; }
   Strides strides() const&& { return fields_.strides; }
+  /// The number of axes.
   int rank() const { return shape().rank(); }
   /// The size of one axis; a negative one counts from the end.
   std::int64_t size(int axis) const { return shape()[resolve_axis(axis, shape())]; }
   /// The number of elements.
   std::int64_t count() const { return shape().count(); }
+  /// Where its elements are.
   const Device& device() const { return storage().device; }
 
   /// Whether the elements lie in row-major order without gaps.
@@ -113,6 +120,13 @@ class Tensor {
     copy_to_host(values.data(), std::ssize(values), dtype_of<T>());
   }
 
+  /// One position on the first axis, as `select(x, 0, index)`.
+  Tensor operator[](std::int64_t index) const;
+  /// A view with a `Subscript` for each axis: Python's `x[1:3, :, 0]` is `x[{{1, 3}, {}, 0}]`.
+  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
+  /// The positions on the first axis that these integers name. Their axes replace that one.
+  Tensor operator[](const Tensor& indices) const;
+
   // These three are not recorded, so they refuse a tensor that the open tape follows.
 
   /// Overwrites the elements with `source`, broadcast and converted. A parameter may be the target.
@@ -144,6 +158,26 @@ class Tensor {
 std::string to_string(const Tensor& tensor);
 
 namespace detail {
+
+/// Only the values, each as `specification`, such as ".3f", says.
+std::string formatted_values(const Tensor& tensor, std::string_view specification);
+
+struct TensorFormatter {
+  constexpr auto parse(fmt::format_parse_context& context) {
+    auto end = context.begin();
+    while (end != context.end() && *end != '}' && *end != '{') ++end;
+    specification = {context.begin(), end};
+    return end;
+  }
+  template <class T>
+  auto format(const T& tensor, fmt::format_context& context) const {
+    return fmt::format_to(
+        context.out(), "{}",
+        specification.empty() ? to_string(tensor) : formatted_values(tensor, specification));
+  }
+
+  std::string_view specification;
+};
 
 inline TensorFields& fields(Tensor& tensor) { return tensor.fields_; }
 inline const TensorFields& fields(const Tensor& tensor) { return tensor.fields_; }
@@ -191,4 +225,4 @@ inline bool can_stand_for(const Tensor& spare, const Tensor& wanted) {
 }  // namespace spool
 
 template <>
-struct fmt::formatter<spool::Tensor> : spool::detail::ToStringFormatter {};
+struct fmt::formatter<spool::Tensor> : spool::detail::TensorFormatter {};

@@ -28,7 +28,9 @@ Tensor unsqueeze(const Tensor& x, int axis);
 /// Axis `n` of the result is axis `order[n]` of `x`.
 Tensor permute(const Tensor& x, const Shape& order);
 
+/// With two axes exchanged.
 Tensor transpose(const Tensor& x, int a = -2, int b = -1);
+/// Stretched to `shape`, with a stride of 0 on each axis that grows.
 Tensor broadcast(const Tensor& x, const Shape& shape);
 
 /// Nothing if the strides of `x` do not allow it.

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "spool/core/tensor/view.h"
 
@@ -34,6 +34,7 @@ void Visitor::operator()(std::string_view name, Parameter& parameter) {
     Parameter& copy = visit_.copies[detail::fields(parameter).storage.get()];
     if (!copy.defined()) copy = Parameter(copy_of(parameter, *visit_.copy));
     if (parameter.is_frozen()) copy.freeze();
+    if (parameter.is_sparse()) copy.make_sparse();
     parameter = copy;
   }
   add(name, parameter);
@@ -47,7 +48,7 @@ void Visitor::operator()(std::string_view name, Tensor& buffer) {
 }
 
 void Visitor::operator()(std::optional<Mode>& mode) {
-  mode = visit_.mode.value_or(mode);
+  if (visit_.mode) mode = *visit_.mode;
   int number = 0;
   while (!visit_.modes.emplace(prefix_ + std::to_string(number), &mode).second) ++number;
 }
@@ -100,10 +101,15 @@ void Parameters::unfreeze() const {
 }
 
 void Parameters::keep_distinct(std::vector<NamedParameter> parameters) {
-  std::unordered_set<const void*> seen;
+  std::unordered_map<const void*, std::size_t> places;
   for (NamedParameter& named : parameters) {
-    if (seen.insert(detail::fields(named.parameter).storage.get()).second)
+    const auto [place, is_new] =
+        places.emplace(detail::fields(named.parameter).storage.get(), parameters_.size());
+    if (is_new) {
       parameters_.push_back(std::move(named));
+    } else {
+      ties_[named.name] = parameters_[place->second].name;
+    }
   }
 }
 

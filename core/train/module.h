@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,16 +21,19 @@ class Visitor;
 template <class M>
 concept Module = requires(M& module, Visitor& visitor) { module.visit(visitor); };
 
+/// Tensors by name, as PyTorch's `state_dict`.
 using TensorMap = std::map<std::string, Tensor>;
 
+/// An item of `Parameters`.
 struct NamedParameter {
-  std::string name;
-  Parameter parameter;
+  std::string name;     ///< such as "blocks.0.weight"
+  Parameter parameter;  ///< shares its values and gradient with the module's
 };
 
+/// For `deep_copy`. What is not given stays as it is.
 struct CopyOptions {
-  std::optional<Device> device{};
-  std::optional<DType> dtype{};  ///< for the floating tensors
+  std::optional<Device> device{};  ///< for all the tensors
+  std::optional<DType> dtype{};    ///< for the floating tensors
 };
 
 namespace detail {
@@ -75,13 +80,33 @@ class Visitor {
     prefix_.resize(length);
   }
 
+  /// The items of a vector or an array are named by their positions.
   template <class Item>
   void operator()(std::string_view name, std::vector<Item>& items) {
+    add_numbered(name, items);
+  }
+  template <class Item, std::size_t Size>
+  void operator()(std::string_view name, std::array<Item, Size>& items) {
+    add_numbered(name, items);
+  }
+  template <class Item, std::size_t Size>
+  void operator()(std::string_view name, Item (&items)[Size]) {
+    add_numbered(name, items);
+  }
+
+  /// Those of a map are named by their keys, which are strings or integers.
+  template <class Key, class Item, class Order>
+  void operator()(std::string_view name, std::map<Key, Item, Order>& items) {
     const std::size_t length = enter(name);
-    for (std::size_t n = 0; n < items.size(); ++n) (*this)(std::to_string(n), items[n]);
+    for (auto& [key, item] : items) (*this)(fmt::format("{}", key), item);
     prefix_.resize(length);
   }
 
+  /// An empty pointer or optional is left out.
+  template <class Item>
+  void operator()(std::string_view name, std::unique_ptr<Item>& item) {
+    if (item) (*this)(name, *item);
+  }
   template <class Item>
   void operator()(std::string_view name, std::optional<Item>& item) {
     if (item) (*this)(name, *item);
@@ -92,6 +117,13 @@ class Visitor {
   friend detail::Visit detail::visited(M& module, detail::Visit visit);
 
   void add(std::string_view name, const Tensor& tensor);
+
+  template <class Items>
+  void add_numbered(std::string_view name, Items& items) {
+    const std::size_t length = enter(name);
+    for (std::size_t n = 0; n < std::size(items); ++n) (*this)(std::to_string(n), items[n]);
+    prefix_.resize(length);
+  }
 
   /// Returns the length of the prefix before.
   std::size_t enter(std::string_view name);
@@ -113,6 +145,13 @@ detail::Visit detail::visited(M& module, Visit visit) {
 template <Module M>
 TensorMap state_of(M& module) {
   return detail::visited(module).tensors;
+}
+
+/// The same for a const module, whose `visit` need not be const. Only read them.
+template <Module M>
+  requires(!Module<const M>)
+TensorMap state_of(const M& module) {
+  return state_of(const_cast<M&>(module));
 }
 
 /// Fixes the mode of the batch norms and dropouts within a module, whatever the thread's is.
@@ -148,21 +187,30 @@ class Parameters {
   Parameters(const std::vector<Parameter>& parameters);
   Parameters(std::initializer_list<Parameter> parameters) : Parameters(std::vector(parameters)) {}
 
+  /// The first `NamedParameter`, in the order of the module's `visit`.
   auto begin() const { return parameters_.begin(); }
+  /// Past the last.
   auto end() const { return parameters_.end(); }
+  /// How many parameters there are.
   std::size_t size() const { return parameters_.size(); }
   /// Of all their elements.
   std::int64_t count() const;
 
+  /// Each further name of a tied weight, with the first name, under which it is listed.
+  const std::map<std::string, std::string>& ties() const { return ties_; }
+
   /// Those whose names fit a pattern such as "*.bias". Each pattern must fit at least one.
   Parameters matching(const std::vector<std::string>& patterns) const;
+  /// Makes each a constant.
   void freeze() const;
+  /// Lets each have gradients again.
   void unfreeze() const;
 
  private:
   void keep_distinct(std::vector<NamedParameter> parameters);
 
   std::vector<NamedParameter> parameters_;
+  std::map<std::string, std::string> ties_;
 };
 
 }  // namespace spool

@@ -13,6 +13,14 @@
 #include "spool/core/train/updating.h"
 
 namespace spool {
+namespace {
+
+void check_group_setting(double value) {
+  if (!std::isfinite(value) || value < 0)
+    fail("lr_scale and weight_decay must be numbers of at least 0, not {}", value);
+}
+
+}  // namespace
 
 Optimizer::Optimizer(Parameters parameters, double lr)
     : parameters_(std::move(parameters)), holdings_(parameters_.size()) {
@@ -35,25 +43,48 @@ void Optimizer::set_lr(double lr) {
   copy(Runtime::on(exact_lr_.device()).backend(), lr, exact_lr_);
 }
 
-void Optimizer::set_group(const Parameters& group, const GroupOptions& options) {
-  for (const double value : {options.lr_scale, options.weight_decay.value_or(0)}) {
-    if (!std::isfinite(value) || value < 0)
-      fail("lr_scale and weight_decay must be numbers of at least 0, not {}", value);
-  }
+std::vector<std::size_t> Optimizer::places_of(const Parameters& group,
+                                              std::string_view caller) const {
   const auto identity = [](const Tensor& x) { return detail::fields(x).storage.get(); };
   std::unordered_map<const void*, std::size_t> places;
   for (const auto& [name, parameter] : parameters_)
     places.emplace(identity(parameter), places.size());
+  std::vector<std::size_t> found;
   for (const auto& [name, parameter] : group) {
     if (!places.contains(identity(parameter)))
-      fail("set_group: '{}' is not one of the optimizer's parameters", name);
+      fail("{}: '{}' is not one of the optimizer's parameters", caller, name);
+    found.push_back(places.at(identity(parameter)));
   }
-  for (const auto& [name, parameter] : group)
-    holdings_[places.at(identity(parameter))].group = options;
+  return found;
+}
+
+void Optimizer::set_group(const Parameters& group, const GroupOptions& options) {
+  check_group_setting(options.lr_scale);
+  check_group_setting(options.weight_decay.value_or(0));
+  for (const std::size_t n : places_of(group, "set_group")) holdings_[n].group = options;
+  detail::settings_changed();
+}
+
+void Optimizer::set_lr_scale(const Parameters& group, double lr_scale) {
+  check_group_setting(lr_scale);
+  for (const std::size_t n : places_of(group, "set_lr_scale")) {
+    std::optional<GroupOptions>& own = holdings_[n].group;
+    own = GroupOptions{lr_scale, own.value_or(GroupOptions()).weight_decay};
+  }
+  detail::settings_changed();
+}
+
+void Optimizer::set_weight_decay(const Parameters& group, double weight_decay) {
+  check_group_setting(weight_decay);
+  for (const std::size_t n : places_of(group, "set_weight_decay")) {
+    std::optional<GroupOptions>& own = holdings_[n].group;
+    own = GroupOptions{own.value_or(GroupOptions()).lr_scale, weight_decay};
+  }
   detail::settings_changed();
 }
 
 void Optimizer::step() {
+  const std::map<std::size_t, Rows> sparse = rows_to_update();
   std::optional<detail::Updating> updating;
   if (Runtime::on(exact_lr_.device()).backend().finds_faults_late()) updating.emplace();
   static const Formula scale = [](Value rate, Value factor) { return rate * factor; };
@@ -69,8 +100,13 @@ void Optimizer::step() {
         run(backend, scale, {exact_lr_, group->lr_scale}, {lr});
       }
       const Tensor& is_real = detail::parameter_state(parameter).grad_is_real;
-      is_real.defined() ? update_if(is_real, backend, n, parameter, lr)
-                        : update(backend, n, parameter, gradient_for_update(parameter), lr);
+      if (sparse.contains(n)) {
+        update_rows(sparse.at(n), backend, n, parameter, lr);
+      } else if (is_real.defined()) {
+        update_if(is_real, backend, n, parameter, gradient_for_update(parameter), lr);
+      } else {
+        update(backend, n, parameter, gradient_for_update(parameter), lr);
+      }
       parameter.clear_grad();
     }
     ++n;
@@ -80,11 +116,12 @@ void Optimizer::step() {
 // A half-precision parameter's gradient may be a sum in f32, which rounding could make infinite.
 // Spool's optimizers take it as it is. Others, which have no kinds of state, may expect it rounded.
 Tensor Optimizer::gradient_for_update(const Parameter& weight) const {
-  return kinds_.empty() ? weight.grad() : detail::parameter_state(weight).grad;
+  const detail::ParameterState& held = detail::parameter_state(weight);
+  return kinds_.empty() || held.grad_rows.defined() ? weight.grad() : held.grad;
 }
 
 void Optimizer::update_if(const Tensor& condition, Backend& backend, std::size_t n,
-                          const Parameter& weight, const Tensor& lr) {
+                          const Tensor& weight, const Tensor& gradient, const Tensor& lr) {
   static const Formula choose = [](Value keeps, Value now, Value before) {
     return select(keeps, now, before);
   };
@@ -93,7 +130,7 @@ void Optimizer::update_if(const Tensor& condition, Backend& backend, std::size_t
   for (const Tensor& state : holdings_[n].state) {
     if (state.defined()) changing.emplace_back(state, state.clone());
   }
-  update(backend, n, weight, gradient_for_update(weight), lr);
+  update(backend, n, weight, gradient, lr);
   for (const auto& [now, before] : changing) run(backend, choose, {condition, now, before}, {now});
 }
 

@@ -10,6 +10,7 @@ namespace detail {
 class OptimizerState;
 }
 
+/// The settings that some of an optimizer's parameters may have for themselves.
 struct GroupOptions {
   double lr_scale = 1;  ///< times the optimizer's rate, so that a schedule moves all groups
   std::optional<double> weight_decay{};  ///< instead of the optimizer's
@@ -28,13 +29,21 @@ class Optimizer {
   /// Clears them without applying them.
   void clear_grads();
 
+  /// The learning rate.
   double lr() const { return exact_lr_.item(); }
+  /// Changes it from the next step on.
   void set_lr(double lr);
 
   /// Gives some of the parameters settings of their own, in place of any that they had.
   void set_group(const Parameters& group, const GroupOptions& options);
+  /// Changes only the `lr_scale` of these parameters.
+  void set_lr_scale(const Parameters& group, double lr_scale);
+  /// Changes only the `weight_decay` of these parameters.
+  void set_weight_decay(const Parameters& group, double weight_decay);
 
+  /// Those that it updates.
   const Parameters& parameters() const { return parameters_; }
+  /// Names its rate, settings, groups and state, for checkpoints.
   void visit(Visitor& v);
 
  protected:
@@ -62,6 +71,7 @@ class Optimizer {
 
  private:
   friend class Adam;
+  friend class Muon;
   friend class Rmsprop;
   friend class Sgd;
   friend class detail::OptimizerState;
@@ -90,15 +100,29 @@ class Optimizer {
   void make_lacking_state(std::size_t n, const Tensor& parameter);
   void visit_holdings(Visitor& v, std::vector<Holdings>& holdings) const;
 
+  /// The places of these parameters among its own.
+  std::vector<std::size_t> places_of(const Parameters& group, std::string_view caller) const;
+
+  /// The rows of a sparse parameter that a step is to change.
+  struct Rows {
+    Tensor positions;  // i64 [n]
+    Tensor added;      // [n]: 1 where the row has a gradient, else 0
+    Tensor removed;    // minus that
+  };
+  std::map<std::size_t, Rows> rows_to_update() const;
+  void update_rows(const Rows& rows, Backend& backend, std::size_t n, const Parameter& weight,
+                   const Tensor& lr);
+
   Tensor gradient_for_update(const Parameter& weight) const;
-  void update_if(const Tensor& condition, Backend& backend, std::size_t n, const Parameter& weight,
-                 const Tensor& lr);
+  void update_if(const Tensor& condition, Backend& backend, std::size_t n, const Tensor& weight,
+                 const Tensor& gradient, const Tensor& lr);
 
   Parameters parameters_;
   std::vector<StateKind> kinds_;
   std::vector<Holdings> holdings_;          // of each parameter
   std::vector<std::vector<Tensor>> added_;  // what each call of `add_state` made
   TensorMap state_;
+  bool is_elementwise_ = false;  // so `update` may be given only some rows of a sparse parameter
   // An f64 operand would make the whole update f64, so other parameters get the rounded copy.
   Tensor exact_lr_;
   Tensor rounded_lr_;

@@ -5,22 +5,14 @@
 #include <limits>
 
 #include "spool/core/backend/run.h"
+#include "spool/core/train/settings.h"
 
 namespace spool {
 namespace {
 
-void check_size(std::string_view name, double value) {
-  if (!std::isfinite(value) || value < 0)
-    fail("{} must be a number of at least 0, not {}", name, value);
-}
-
-void check_positive(std::string_view name, double value) {
-  if (!(value > 0)) fail("{} must be positive, not {}", name, value);
-}
-
-void check_fraction(std::string_view name, double value) {
-  if (!(value >= 0 && value < 1)) fail("{} must be at least 0 and below 1, not {}", name, value);
-}
+using detail::check_fraction;
+using detail::check_positive;
+using detail::check_size;
 
 /// What weight decay multiplies. Without decay it is 0, since 0 times an infinite weight is NaN.
 Operand decaying(const Tensor& weight, double decay) {
@@ -71,6 +63,7 @@ Values adam_rule(Value w, Value dw, Value mean, Value mean_square, Value step, V
 
 Sgd::Sgd(Parameters parameters, const SgdOptions& options)
     : Optimizer(std::move(parameters), options.lr), options_(options) {
+  is_elementwise_ = true;
   check_size("Sgd: momentum", options.momentum);
   check_size("Sgd: weight_decay", options.weight_decay);
   if (options.nesterov && options.momentum == 0) fail("Sgd: nesterov needs a momentum");
@@ -104,6 +97,7 @@ void Sgd::update(Backend& backend, std::size_t n, const Tensor& weight, const Te
 
 Rmsprop::Rmsprop(Parameters parameters, const RmspropOptions& options)
     : Optimizer(std::move(parameters), options.lr), options_(options) {
+  is_elementwise_ = true;
   check_fraction("Rmsprop: alpha", options.alpha);
   check_positive("Rmsprop: eps", options.eps);
   check_size("Rmsprop: weight_decay", options.weight_decay);
@@ -139,6 +133,7 @@ void Rmsprop::update(Backend& backend, std::size_t n, const Tensor& weight, cons
 
 Adam::Adam(Parameters parameters, const AdamOptions& options)
     : Optimizer(std::move(parameters), options.lr), options_(options) {
+  is_elementwise_ = true;
   check_fraction("Adam: beta1", options.beta1);
   check_fraction("Adam: beta2", options.beta2);
   check_positive("Adam: eps", options.eps);

@@ -8,13 +8,15 @@
 
 namespace spool {
 
+/// For `Sgd`.
 struct SgdOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
+  double lr = 1e-3;         ///< the learning rate
+  double momentum = 0;      ///< how much of the velocity remains after a step
+  double weight_decay = 0;  ///< adds this multiple of the weight to its gradient
+  bool nesterov = false;    ///< looks ahead along the velocity
 };
 
+/// Gradient descent, with or without momentum.
 class Sgd : public Optimizer {
  public:
   explicit Sgd(Parameters parameters, const SgdOptions& options = {});
@@ -26,14 +28,16 @@ class Sgd : public Optimizer {
   SgdOptions options_;
 };
 
+/// For `Rmsprop`.
 struct RmspropOptions {
-  double lr = 1e-2;
-  double alpha = 0.99;  ///< how much of the mean square remains after a step
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
+  double lr = 1e-2;         ///< the learning rate
+  double alpha = 0.99;      ///< how much of the mean square remains after a step
+  double eps = 1e-8;        ///< added to the root of the mean square
+  double weight_decay = 0;  ///< adds this multiple of the weight to its gradient
+  double momentum = 0;      ///< how much of the velocity remains after a step
 };
 
+/// Divides each gradient by the root of its running mean square.
 class Rmsprop : public Optimizer {
  public:
   explicit Rmsprop(Parameters parameters, const RmspropOptions& options = {});
@@ -45,14 +49,16 @@ class Rmsprop : public Optimizer {
   RmspropOptions options_;
 };
 
+/// For `Adam`.
 struct AdamOptions {
-  double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
-  double weight_decay = 0;
+  double lr = 1e-3;         ///< the learning rate
+  double beta1 = 0.9;       ///< how much of the mean remains after a step
+  double beta2 = 0.999;     ///< how much of the mean square remains
+  double eps = 1e-8;        ///< added to the root of the mean square
+  double weight_decay = 0;  ///< adds this multiple of the weight to its gradient
 };
 
+/// Steps along the gradient's running mean, divided by the root of its running mean square.
 class Adam : public Optimizer {
  public:
   explicit Adam(Parameters parameters, const AdamOptions& options = {});
@@ -67,14 +73,16 @@ class Adam : public Optimizer {
   bool is_decoupled_ = false;
 };
 
+/// For `AdamW`.
 struct AdamWOptions {
-  double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
+  double lr = 1e-3;            ///< the learning rate
+  double beta1 = 0.9;          ///< how much of the mean remains after a step
+  double beta2 = 0.999;        ///< how much of the mean square remains
+  double eps = 1e-8;           ///< added to the root of the mean square
   double weight_decay = 1e-2;  ///< takes lr times this share off the weight itself
 };
 
+/// `Adam` whose weight decay acts on the weight, and not through the gradient.
 class AdamW : public Adam {
  public:
   explicit AdamW(Parameters parameters, const AdamWOptions& options = {});

@@ -38,7 +38,7 @@ struct EmbeddingLayer {
   void backward(Backward& c) const {
     const Tensor index = reshaped(c.backend(), c.input(0), {c.input(0).count()});
     const Tensor dy = reshaped(c.backend(), c.output_grad(), {index.count(), c.input(1).size(1)});
-    c.backend().scatter_add(dy, {0, index, Tensor()}, c.input_grad(1));
+    c.pass_rows(1, index, dy);
   }
 };
 
