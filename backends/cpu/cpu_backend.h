@@ -42,6 +42,8 @@ class CpuBackend final : public Backend {
   void attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                    Destination dkey, Destination dvalue) override;
   void argsort(const Tensor& x, SortOrder order, const Tensor& positions) override;
+  void scatter(const Tensor& x, int axis, const Tensor& index, const Tensor& y) override;
+  void scatter_argmax(const Tensor& x, const Tensor& index, const Tensor& winners) override;
 
   /// In replay/routine.cpp.
   std::unique_ptr<Routine> prepare(const Plan& plan) override;

@@ -1,7 +1,11 @@
 // Gather and scatter. Both see their tensors as [outer, positions, inner].
 
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstring>
+#include <optional>
+#include <vector>
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
@@ -84,6 +88,33 @@ void move_scaled(Backend& backend, const Tensor& x, const Indexing& indexing, De
   });
 }
 
+/// `x` and `index` are [rows, n], and `winners` is contiguous. Returns the first index out of
+/// range.
+template <class T>
+std::optional<std::int64_t> find_winners(const Tensor& x, const Tensor& index,
+                                         const Tensor& winners, Range rows) {
+  const std::int64_t count = x.size(1);
+  const std::int64_t targets = winners.size(-1);
+  const std::int64_t value_step = x.strides()[1];
+  const std::int64_t index_step = index.strides()[1];
+  std::vector<T> largest(targets);
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const T* values = data_of<const T>(x) + row * x.strides()[0];
+    const auto* positions = data_of<const std::int64_t>(index) + row * index.strides()[0];
+    std::int64_t* best = data_of<std::int64_t>(winners) + row * targets;
+    std::fill_n(best, targets, -1);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t j = positions[i * index_step];
+      if (j < 0 || j >= targets) return j;
+      const T value = values[i * value_step];
+      if (best[j] >= 0 && !(value >= largest[j]) && !std::isnan(value)) continue;
+      best[j] = i;
+      largest[j] = value;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void CpuBackend::gather(const Tensor& x, const Indexing& indexing, Destination y) {
@@ -117,6 +148,34 @@ void CpuBackend::gather(const Tensor& x, const Indexing& indexing, Destination y
 
 void CpuBackend::scatter_add(const Tensor& x, const Indexing& indexing, Destination y) {
   move_scaled(*this, x, indexing, y, Direction::scatter);
+}
+
+void CpuBackend::scatter(const Tensor& x, int axis, const Tensor& index, const Tensor& y) {
+  for_each_slice(y, x, axis, checked_index(*this, index, y.size(axis)),
+                 [&](const Tensor& to, const Tensor& from) { copy(*this, from, to); });
+}
+
+void CpuBackend::scatter_argmax(const Tensor& x, const Tensor& index, const Tensor& winners) {
+  if (x.count() == 0) return copy(*this, -1, winners);
+  const Shape rows = {x.count() / x.size(-1), x.size(-1)};
+  const auto as_rows = [&](const Tensor& all, DType dtype) {
+    return reshaped(*this, all.dtype() == dtype ? all : packed(*this, all, dtype), rows);
+  };
+  const Tensor values = as_rows(x, is_floating(x.dtype()) ? compute_dtype(x.dtype()) : DType::i64);
+  const Tensor positions = as_rows(index, DType::i64);
+  const auto find = values.dtype() == DType::f32   ? find_winners<float>
+                    : values.dtype() == DType::f64 ? find_winners<double>
+                                                   : find_winners<std::int64_t>;
+  const auto fill = [&](const Tensor& result) {
+    std::atomic<bool> has_stray = false;
+    for_each_range(threads(), rows[0], 16 * rows[1], [&](Range share) {
+      if (find(values, positions, result, share)) has_stray = true;
+    });
+    // One thread looks again, so that the error always names the same index.
+    if (const auto stray = has_stray ? find(values, positions, result, {0, rows[0]}) : std::nullopt)
+      fail("index {} is out of range for size {}", *stray, result.size(-1));
+  };
+  with_overwritten_output(*this, winners, contiguous_strides(winners.shape()), DType::i64, fill);
 }
 
 }  // namespace spool::detail::cpu

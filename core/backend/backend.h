@@ -159,6 +159,14 @@ class Backend {
   /// matrix that the method cannot take. By default the work is done on the host.
   virtual void linear_algebra(MatrixMethod method, List<Operand> inputs, List<Destination> outputs);
 
+  /// y[..., index[i], ...] = x[..., i, ...] for `index` [n], and the rest of `y` stays. Where a
+  /// position is named twice, the last is written.
+  virtual void scatter(const Tensor& x, int axis, const Tensor& index, const Tensor& y);
+  /// For rows `x` and `index` [..., n], fills the i64 `winners` [..., m]. Winner j is the i with
+  /// index[i] = j that has the largest x[i], or -1 if there is none. NaN is the largest, and the
+  /// last of equals wins.
+  virtual void scatter_argmax(const Tensor& x, const Tensor& index, const Tensor& winners);
+
   /// Gets ready to replay a plan, which outlives the result. By default it is run call by call.
   virtual std::unique_ptr<detail::Routine> prepare(const detail::Plan& plan);
 

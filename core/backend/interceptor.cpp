@@ -97,4 +97,12 @@ void Interceptor::linear_algebra(MatrixMethod method, List<Operand> inputs,
   take(operation::LinearAlgebra{method}, inputs, outputs);
 }
 
+void Interceptor::scatter(const Tensor& x, int axis, const Tensor& index, const Tensor& y) {
+  take(operation::Scatter{axis}, {x, index}, {{y, Request::add}});
+}
+
+void Interceptor::scatter_argmax(const Tensor& x, const Tensor& index, const Tensor& winners) {
+  take(operation::ScatterArgmax{}, {x, index}, {winners});
+}
+
 }  // namespace spool::detail

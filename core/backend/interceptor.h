@@ -52,6 +52,8 @@ class Interceptor : public Backend {
                    Destination dkey, Destination dvalue) final;
   void argsort(const Tensor& x, SortOrder order, const Tensor& positions) final;
   void linear_algebra(MatrixMethod method, List<Operand> inputs, List<Destination> outputs) final;
+  void scatter(const Tensor& x, int axis, const Tensor& index, const Tensor& y) final;
+  void scatter_argmax(const Tensor& x, const Tensor& index, const Tensor& winners) final;
 
  private:
   void take(const Operation& operation, List<Operand> inputs, List<Destination> outputs) {

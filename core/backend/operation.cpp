@@ -65,6 +65,12 @@ struct MethodCall {
   void operator()(operation::LinearAlgebra algebra) const {
     backend.linear_algebra(algebra.method, inputs, outputs);
   }
+  void operator()(operation::Scatter scatter) const {
+    backend.scatter(in(0), scatter.axis, in(1), out(0));
+  }
+  void operator()(operation::ScatterArgmax /*scatter*/) const {
+    backend.scatter_argmax(in(0), in(1), out(0));
+  }
   void operator()(operation::CopyFromHost copy) const {
     backend.copy_from_host(copy.source, out(0));
   }
@@ -121,8 +127,8 @@ std::string_view name_of(const Operation& operation) {
   constexpr std::array<std::string_view, std::variant_size_v<Operation> - 1> names = {
       "formula", "matmul", "gather", "scatter_add", "fft", "inverse_fft", "random", "unfold",
       "fold", "convolve", "convolve_input_grad", "convolve_weight_grad", "max_pool",
-      "max_pool_grad", "attend", "attend_grad", "argsort", "linear_algebra", "copy_from_host",
-      "copy_to_host", "synchronize"};
+      "max_pool_grad", "attend", "attend_grad", "argsort", "linear_algebra", "scatter",
+      "scatter_argmax", "copy_from_host", "copy_to_host", "synchronize"};
   // clang-format on
   static_assert(!names.back().empty(), "each operation needs a name");
   const auto* exchange = std::get_if<operation::Exchange>(&operation);
@@ -134,7 +140,9 @@ bool may_fail(const Operation& operation) {
     return !map->formula->program().messages.empty();
   return std::holds_alternative<operation::Gather>(operation) ||
          std::holds_alternative<operation::ScatterAdd>(operation) ||
-         std::holds_alternative<operation::LinearAlgebra>(operation);
+         std::holds_alternative<operation::LinearAlgebra>(operation) ||
+         std::holds_alternative<operation::Scatter>(operation) ||
+         std::holds_alternative<operation::ScatterArgmax>(operation);
 }
 
 std::uint64_t hash_of(const Operation& operation) {

@@ -86,6 +86,12 @@ struct Argsort {
 struct LinearAlgebra {
   MatrixMethod method;
 };
+/// x, index -> y. Most of y stays, so its request is "add".
+struct Scatter {
+  int axis;
+};
+/// x, index -> winners
+struct ScatterArgmax {};
 /// -> target
 struct CopyFromHost {
   const void* source;
@@ -107,10 +113,10 @@ struct Exchange {
   std::shared_ptr<const Action> action;
 };
 
-using Any =
-    std::variant<Map, Product, Gather, ScatterAdd, Fft, InverseFft, Draw, Unfold, Fold, Convolve,
-                 ConvolveInputGrad, ConvolveWeightGrad, MaxPool, MaxPoolGrad, Attend, AttendGrad,
-                 Argsort, LinearAlgebra, CopyFromHost, CopyToHost, Synchronize, Exchange>;
+using Any = std::variant<Map, Product, Gather, ScatterAdd, Fft, InverseFft, Draw, Unfold, Fold,
+                         Convolve, ConvolveInputGrad, ConvolveWeightGrad, MaxPool, MaxPoolGrad,
+                         Attend, AttendGrad, Argsort, LinearAlgebra, Scatter, ScatterArgmax,
+                         CopyFromHost, CopyToHost, Synchronize, Exchange>;
 
 }  // namespace operation
 
