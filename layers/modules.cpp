@@ -29,6 +29,11 @@ Shape grouped(std::int64_t inputs, std::int64_t outputs, std::int64_t groups) {
   return {outputs, inputs / groups};
 }
 
+/// The same for a transposed convolution: [inputs, outputs / groups].
+Shape transposed(std::int64_t inputs, std::int64_t outputs, std::int64_t groups) {
+  return {inputs, grouped(inputs, outputs, groups)[0] / groups};
+}
+
 void visit_weights(Visitor& v, Parameter& weight, Parameter& bias) {
   v("weight", weight);
   v("bias", bias);
@@ -73,6 +78,52 @@ Tensor Conv1d::operator()(const Tensor& x) const {
   return conv1d(x, to_match(weight, x), to_match(bias, x), geometry);
 }
 void Conv1d::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+Conv3d::Conv3d(std::int64_t inputs, std::int64_t outputs, Size3d kernel_size,
+               const Options& options)
+    : geometry{options.stride, options.padding, options.dilation, options.groups} {
+  const Shape shape = grouped(inputs, outputs, options.groups)
+                          .inserted(2, kernel_size.depth)
+                          .inserted(3, kernel_size.plane.height)
+                          .inserted(4, kernel_size.plane.width);
+  weight = initial(shape, shape, options.dtype);
+  if (options.bias) bias = initial({outputs}, shape, options.dtype);
+}
+
+Tensor Conv3d::operator()(const Tensor& x) const {
+  return conv3d(x, to_match(weight, x), to_match(bias, x), geometry);
+}
+void Conv3d::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+ConvTranspose2d::ConvTranspose2d(std::int64_t inputs, std::int64_t outputs, Size2d kernel_size,
+                                 const Options& options)
+    : geometry{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {
+  const Shape shape = transposed(inputs, outputs, options.groups)
+                          .inserted(2, kernel_size.height)
+                          .inserted(3, kernel_size.width);
+  weight = initial(shape, shape, options.dtype);
+  if (options.bias) bias = initial({outputs}, shape, options.dtype);
+}
+
+Tensor ConvTranspose2d::operator()(const Tensor& x) const {
+  return conv_transpose2d(x, to_match(weight, x), to_match(bias, x), geometry);
+}
+void ConvTranspose2d::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+ConvTranspose1d::ConvTranspose1d(std::int64_t inputs, std::int64_t outputs,
+                                 std::int64_t kernel_size, const Options& options)
+    : geometry{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {
+  const Shape shape = transposed(inputs, outputs, options.groups).inserted(2, kernel_size);
+  weight = initial(shape, shape, options.dtype);
+  if (options.bias) bias = initial({outputs}, shape, options.dtype);
+}
+
+Tensor ConvTranspose1d::operator()(const Tensor& x) const {
+  return conv_transpose1d(x, to_match(weight, x), to_match(bias, x), geometry);
+}
+void ConvTranspose1d::visit(Visitor& v) { visit_weights(v, weight, bias); }
 
 Embedding::Embedding(std::int64_t count, std::int64_t width, const Options& options)
     : weight(normal({count, width}, 0, 1, {options.dtype})) {
@@ -124,6 +175,35 @@ void BatchNorm::visit(Visitor& v) {
   v("num_batches_tracked", num_batches_tracked);
   v(mode);
 }
+
+GroupNorm::GroupNorm(std::int64_t group_count, std::int64_t channels, const Options& options)
+    : groups(group_count), eps(options.eps) {
+  if (groups < 1 || channels % groups != 0)
+    fail("GroupNorm: {} groups do not divide {} channels", groups, channels);
+  if (!options.affine) return;
+  weight = Parameter(ones({channels}, {options.dtype}));
+  bias = Parameter(zeros({channels}, {options.dtype}));
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  return group_norm(x, groups, to_match(weight, x), to_match(bias, x), {.eps = eps});
+}
+void GroupNorm::visit(Visitor& v) { visit_weights(v, weight, bias); }
+
+InstanceNorm::InstanceNorm(std::int64_t channels, const Options& options)
+    : GroupNorm(channels, channels, {options.eps, options.affine, options.dtype}) {}
+
+Tensor InstanceNorm::operator()(const Tensor& x) const {
+  if (x.rank() < 3 || (x.size(1) != groups && x.size(1) != unknown))
+    fail("InstanceNorm: data must be [N, {}, L, ...], not {}", groups, x.shape());
+  return GroupNorm::operator()(x);
+}
+
+Prelu::Prelu(std::int64_t slopes, const Options& options)
+    : weight(full({slopes}, options.init, {options.dtype})) {}
+
+Tensor Prelu::operator()(const Tensor& x) const { return prelu(x, to_match(weight, x)); }
+void Prelu::visit(Visitor& v) { v("weight", weight); }
 
 Tensor Dropout::operator()(Tensor x) const {
   const ModeScope scope(mode.value_or(current_mode()));

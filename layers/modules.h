@@ -80,6 +80,91 @@ struct Conv1d {
   Conv1dOptions geometry;  ///< how the kernel slides
 };
 
+/// `conv3d` with its weights.
+struct Conv3d {
+  /// Those of `Conv3dOptions`, and how to make the weights.
+  struct Options {
+    Size3d stride = 1;         ///< from one window to the next
+    Size3d padding = 0;        ///< zeros on each side, or `same_padding`
+    Size3d dilation = 1;       ///< from one tap to the next
+    std::int64_t groups = 1;   ///< into how many independent parts the channels fall
+    bool bias = true;          ///< whether it has one
+    DType dtype = DType::f32;  ///< of the weights
+  };
+  /// From `inputs` channels to `outputs`.
+  Conv3d(std::int64_t inputs, std::int64_t outputs, Size3d kernel_size)
+      : Conv3d(inputs, outputs, kernel_size, {}) {}
+  /// The same with options.
+  Conv3d(std::int64_t inputs, std::int64_t outputs, Size3d kernel_size, const Options& options);
+
+  /// Applies it.
+  Tensor operator()(const Tensor& x) const;
+  /// Names its weights.
+  void visit(Visitor& v);
+
+  Parameter weight;        ///< [outputs, inputs / groups, kernel D, kernel H, kernel W]
+  Parameter bias;          ///< [outputs], or undefined
+  Conv3dOptions geometry;  ///< how the kernel slides
+};
+
+/// `conv_transpose2d` with its weights.
+struct ConvTranspose2d {
+  /// Those of `ConvTranspose2dOptions`, and how to make the weights.
+  struct Options {
+    Size2d stride = 1;          ///< by how much the data grows
+    Size2d padding = 0;         ///< taken off each side of the result
+    Size2d output_padding = 0;  ///< added to its far side
+    Size2d dilation = 1;        ///< from one tap to the next
+    std::int64_t groups = 1;    ///< into how many independent parts the channels fall
+    bool bias = true;           ///< whether it has one
+    DType dtype = DType::f32;   ///< of the weights
+  };
+  /// From `inputs` channels to `outputs`.
+  ConvTranspose2d(std::int64_t inputs, std::int64_t outputs, Size2d kernel_size)
+      : ConvTranspose2d(inputs, outputs, kernel_size, {}) {}
+  /// The same with options.
+  ConvTranspose2d(std::int64_t inputs, std::int64_t outputs, Size2d kernel_size,
+                  const Options& options);
+
+  /// Applies it.
+  Tensor operator()(const Tensor& x) const;
+  /// Names its weights.
+  void visit(Visitor& v);
+
+  Parameter weight;                 ///< [inputs, outputs / groups, kernel H, kernel W]
+  Parameter bias;                   ///< [outputs], or undefined
+  ConvTranspose2dOptions geometry;  ///< how the kernel slides
+};
+
+/// `conv_transpose1d` with its weights.
+struct ConvTranspose1d {
+  /// Those of `ConvTranspose1dOptions`, and how to make the weights.
+  struct Options {
+    std::int64_t stride = 1;          ///< by how much the data grows
+    std::int64_t padding = 0;         ///< taken off each side of the result
+    std::int64_t output_padding = 0;  ///< added to its far side
+    std::int64_t dilation = 1;        ///< from one tap to the next
+    std::int64_t groups = 1;          ///< into how many independent parts the channels fall
+    bool bias = true;                 ///< whether it has one
+    DType dtype = DType::f32;         ///< of the weights
+  };
+  /// From `inputs` channels to `outputs`.
+  ConvTranspose1d(std::int64_t inputs, std::int64_t outputs, std::int64_t kernel_size)
+      : ConvTranspose1d(inputs, outputs, kernel_size, {}) {}
+  /// The same with options.
+  ConvTranspose1d(std::int64_t inputs, std::int64_t outputs, std::int64_t kernel_size,
+                  const Options& options);
+
+  /// Applies it.
+  Tensor operator()(const Tensor& x) const;
+  /// Names its weights.
+  void visit(Visitor& v);
+
+  Parameter weight;                 ///< [inputs, outputs / groups, kernel]
+  Parameter bias;                   ///< [outputs], or undefined
+  ConvTranspose1dOptions geometry;  ///< how the kernel slides
+};
+
 /// A table with a trained row for each index.
 struct Embedding {
   /// For the constructor.
@@ -162,6 +247,68 @@ struct BatchNorm {
   Tensor num_batches_tracked;  ///< i64: the calls in training so far
   BatchNormOptions settings;   ///< the momentum and eps
   std::optional<Mode> mode;    ///< if it is not to follow the thread's
+};
+
+/// `group_norm` with its weights.
+struct GroupNorm {
+  /// How to make it.
+  struct Options {
+    double eps = 1e-5;         ///< added to the variance
+    bool affine = true;        ///< whether it has a weight and a bias
+    DType dtype = DType::f32;  ///< of those
+  };
+  /// For data [N, `channels`, ...], whose channels fall into `group_count` runs.
+  GroupNorm(std::int64_t group_count, std::int64_t channels)
+      : GroupNorm(group_count, channels, {}) {}
+  /// The same with options.
+  GroupNorm(std::int64_t group_count, std::int64_t channels, const Options& options);
+
+  /// Applies it.
+  Tensor operator()(const Tensor& x) const;
+  /// Names its weights.
+  void visit(Visitor& v);
+
+  Parameter weight;     ///< [channels], or undefined
+  Parameter bias;       ///< likewise
+  std::int64_t groups;  ///< the number of runs
+  double eps;           ///< added to the variance
+};
+
+/// PyTorch's InstanceNorm1d, 2d and 3d, without running statistics: a group for each channel.
+struct InstanceNorm : GroupNorm {
+  /// How to make it.
+  struct Options {
+    double eps = 1e-5;         ///< added to the variance
+    bool affine = false;       ///< whether it has a weight and a bias
+    DType dtype = DType::f32;  ///< of those
+  };
+  /// For data [N, `channels`, ...].
+  explicit InstanceNorm(std::int64_t channels) : InstanceNorm(channels, {}) {}
+  /// The same with options.
+  InstanceNorm(std::int64_t channels, const Options& options);
+
+  /// Applies it.
+  Tensor operator()(const Tensor& x) const;
+};
+
+/// `prelu` with its slopes.
+struct Prelu {
+  /// How to make it.
+  struct Options {
+    double init = 0.25;        ///< the slopes' first value
+    DType dtype = DType::f32;  ///< of the slopes
+  };
+  /// With one slope, or one for each channel.
+  explicit Prelu(std::int64_t slopes = 1) : Prelu(slopes, {}) {}
+  /// The same with options.
+  Prelu(std::int64_t slopes, const Options& options);
+
+  /// Applies it.
+  Tensor operator()(const Tensor& x) const;
+  /// Names its weight.
+  void visit(Visitor& v);
+
+  Parameter weight;  ///< [slopes]
 };
 
 /// `dropout`, for where `set_mode` should reach it.

@@ -1,12 +1,10 @@
 #pragma once
 
 #include "spool/core/tensor/tensor.h"
+#include "spool/layers/axis_options.h"
 
 namespace spool {
 
-struct AxisOptions {
-  int axis = -1;
-};
 Tensor softmax(Tensor x, const AxisOptions& options = {});
 Tensor log_softmax(Tensor x, const AxisOptions& options = {});
 /// x / sum(x). Throws if a sum is not positive.
@@ -36,6 +34,19 @@ struct BatchNormOptions {
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
                   const Tensor& running_mean, const Tensor& running_var,
                   const BatchNormOptions& options = {});
+
+/// The settings of `group_norm` and `instance_norm`.
+struct GroupNormOptions {
+  double eps = 1e-5;  ///< added to the variance
+};
+/// Brings each of `groups` runs of channels, in each item of `x` [N, C, ...], to mean 0 and
+/// variance
+/// 1. Then it scales by `weight` [C] and adds `bias` [C], which may be undefined.
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {},
+                  const Tensor& bias = {}, const GroupNormOptions& options = {});
+/// `group_norm` with a group for each channel.
+Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                     const GroupNormOptions& options = {});
 
 struct CosineSimilarityOptions {
   int axis = -1;

@@ -55,6 +55,50 @@ struct VarOptions {
 };
 Tensor var(const Tensor& x, const VarOptions& options = {});
 
+/// The square root of `var`, with gradient 0 where all elements are equal.
+Tensor std_dev(const Tensor& x, const VarOptions& options = {});
+
+/// The product. Of integers or bool it is i64.
+Tensor prod(const Tensor& x, const ReduceOptions& options = {});
+/// Whether any element is other than 0, as bool.
+Tensor any(const Tensor& x, const ReduceOptions& options = {});
+/// Whether every element is other than 0, as bool.
+Tensor all(const Tensor& x, const ReduceOptions& options = {});
+/// The middle value, or the lower of two, or NaN if there is one.
+Tensor median(const Tensor& x, const ReduceOptions& options = {});
+
+/// The settings of `vector_norm`.
+struct VectorNormOptions {
+  double p = 2;  ///< infinity gives the largest size, and 0 counts the elements that are not 0
+  Axes axis{};   ///< one, several as `{0, 2}`, or by default all
+  detail::Keepdims keepdims = false;  ///< leaves them in the shape, with size 1
+};
+/// The p-norm, sum(|x|^p)^(1 / p).
+Tensor vector_norm(const Tensor& x, const VectorNormOptions& options = {});
+
+/// The settings of `normalize`.
+struct NormalizeOptions {
+  double p = 2;        ///< of the norm
+  Axes axis = 1;       ///< of a vector
+  double eps = 1e-12;  ///< the least that it divides by
+};
+/// Each vector over its p-norm.
+Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
+
+/// The settings of `cdist`.
+struct CdistOptions {
+  double p = 2;  ///< of the norm, from 0 to infinity
+};
+/// lhs [..., P, D], rhs [..., R, D] -> [..., P, R]: the distance between each pair of rows.
+Tensor cdist(const Tensor& lhs, const Tensor& rhs, const CdistOptions& options = {});
+
+/// The products so far. Of integers or bool they are i64.
+Tensor cumprod(const Tensor& x, int axis);
+/// log(cumsum(exp(x))), without overflow.
+Tensor logcumsumexp(const Tensor& x, int axis);
+/// Each element along `axis` less the one before it, so that the axis gets shorter by one.
+Tensor diff(const Tensor& x, int axis = -1);
+
 /// The sums so far.
 Tensor cumsum(const Tensor& x, int axis);
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "spool/core/backend/operand.h"
+#include "spool/core/tensor/axes.h"
 
 namespace spool {
 
@@ -16,6 +17,7 @@ Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor flatten(const Tensor& x, int first_axis = 0);
 Tensor squeeze(const Tensor& x, int axis);
 Tensor unsqueeze(const Tensor& x, int axis);
+/// A size of -1 keeps that of `x`.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 /// Axis `n` of the result is axis `axes[n]` of `x`.
@@ -50,6 +52,64 @@ Tensor concat(List<Tensor> parts, int axis = 0);
 /// Along a new axis.
 Tensor stack(List<Tensor> parts, int axis = 0);
 
+/// At most `count` parts, of equal size but for a shorter last one.
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, int axis = 0);
+
+/// `x` if its elements lie in row-major order without gaps, else a recorded copy that does.
+Tensor contiguous(const Tensor& x);
+/// A view in which axis `source` has become axis `destination`, and the others keep their order.
+Tensor movedim(const Tensor& x, int source, int destination);
+
+/// The settings of `flip`.
+struct FlipOptions {
+  Axes axis{};  ///< one, several as `{0, 2}`, or by default all
+};
+/// A copy in which the chosen axes run backward.
+Tensor flip(const Tensor& x, const FlipOptions& options = {});
+/// Moves each element `shift` places on along `axis`. What leaves at one end enters at the other.
+Tensor roll(const Tensor& x, std::int64_t shift, int axis);
+
+/// Copies of `x` side by side, `counts[n]` of them along axis `n`. Counts beyond the rank of `x`
+/// make new leading axes.
+Tensor repeat(const Tensor& x, const Shape& counts);
+/// Each slice along `axis`, `count` times in a row.
+Tensor repeat_interleave(const Tensor& x, std::int64_t count, int axis);
+/// The same with integer `counts` [n], one for each slice. It reads them on the host, so it cannot
+/// be replayed.
+Tensor repeat_interleave(const Tensor& x, const Tensor& counts, int axis);
+
+/// Copies the windows of `size` that start `step` apart along `axis`. That axis then counts the
+/// windows, and a new last one runs through each.
+Tensor unfold(const Tensor& x, int axis, std::int64_t size, std::int64_t step);
+
+/// For vectors of sizes a, b, ..., a view [a, b, ...] of each: PyTorch's "ij" indexing.
+std::vector<Tensor> meshgrid(List<Tensor> vectors);
+
+// An `offset` of 0 is the main diagonal, and positive ones lie above it.
+
+/// The matrices in the last two axes, with zeros above a diagonal.
+Tensor tril(const Tensor& x, std::int64_t offset = 0);
+/// The matrices in the last two axes, with zeros below a diagonal.
+Tensor triu(const Tensor& x, std::int64_t offset = 0);
+
+/// Which diagonal `diagonal` takes.
+struct DiagonalOptions {
+  std::int64_t offset = 0;  ///< above the main one, or below it if negative
+  int axis1 = 0;            ///< the matrices' rows
+  int axis2 = 1;            ///< the matrices' columns
+};
+/// A copy of a diagonal, as a last axis in place of the two.
+Tensor diagonal(const Tensor& x, const DiagonalOptions& options = {});
+/// Square matrices of zeros, with the last axis of `x` on a diagonal.
+Tensor diag_embed(const Tensor& x, std::int64_t offset = 0);
+/// `diag_embed` of a vector, and `diagonal` of a matrix.
+Tensor diag(const Tensor& x, std::int64_t offset = 0);
+
+/// [..., C r r, H, W] -> [..., C, H r, W r], for r = `factor`: channels become pixels.
+Tensor pixel_shuffle(const Tensor& x, std::int64_t factor);
+/// Undoes `pixel_shuffle`.
+Tensor pixel_unshuffle(const Tensor& x, std::int64_t factor);
+
 enum class PadMode : std::uint8_t {
   constant,   ///< v v | a b c | v v
   replicate,  ///< a a | a b c | c c
@@ -62,6 +122,7 @@ struct PadOptions {
   PadMode mode = PadMode::constant;
   Scalar value = 0;
 };
+/// A negative `before` or `after` cuts that much off.
 Tensor pad(const Tensor& x, const PadOptions& options);
 
 struct Padded {

@@ -1,7 +1,8 @@
 #include <numbers>
 
 #include "spool/layers/authoring.h"
-#include "spool/layers/elementwise.h"
+#include "spool/layers/composing.h"
+#include "spool/layers/elementwise/term_pair.h"
 #include "spool/layers/elementwise/unary.h"
 
 namespace spool {
@@ -100,7 +101,45 @@ struct SignedSqrt : Elementwise<SignedSqrt>, SignedSqrtOptions {
   }
 };
 
-const Registration<Relu, Sigmoid, Tanh, Softplus, Silu, Gelu, SignedSqrt> activations;
+struct PreluLayer : Elementwise<PreluLayer> {
+  static constexpr LayerInfo info = {
+      .name = "prelu",
+      .description = "x where it is positive, and slope x elsewhere. The two broadcast.",
+      .inputs = {Port("data").in_place(), "slope"},
+  };
+  static Value value(Value x, Value slope) { return select(x > 0, x, slope * x); }
+  static Values gradient(Value dy, Value /*y*/, Value x, Value slope) {
+    return {select(x > 0, dy, dy * slope), select(x > 0, 0, dy * x)};
+  }
+};
+
+struct Elu : Elementwise<Elu>, EluOptions {
+  static constexpr LayerInfo info =
+      unary("elu", "x where it is positive, and alpha (exp(x) - 1) elsewhere.");
+  void declare(Fields& f) { f("alpha", alpha, "The result tends to minus this."); }
+  std::array<Scalar, 1> numbers() const { return {alpha}; }
+  static Value value(Value x, Value alpha) { return select(x > 0, x, alpha * expm1(x)); }
+};
+
+struct Mish : Elementwise<Mish> {
+  static constexpr LayerInfo info = unary("mish", "x tanh(softplus(x))");
+  /// tanh(softplus(x)) in terms of p = sigmoid(x).
+  static Value gate(Value p) { return p * (2 - p) / (1 + (1 - p) * (1 - p)); }
+  static Value value(Value x) { return times_or_zero(gate(sigmoid(x)), x); }
+  static Value gradient(Value dy, Value /*y*/, Value x) {
+    const Value open = gate(sigmoid(x));
+    return dy * (open + times_or_zero((1 - open * open) * sigmoid(x), x));
+  }
+};
+
+struct Hardswish : Elementwise<Hardswish> {
+  static constexpr LayerInfo info = unary("hardswish", "x clamp(x + 3, 0, 6) / 6");
+  static Value value(Value x) { return select(x <= -3, 0, select(x >= 3, x, x * (x + 3) / 6)); }
+};
+
+const Registration<Relu, Sigmoid, Tanh, Softplus, Silu, Gelu, SignedSqrt, PreluLayer, Elu, Mish,
+                   Hardswish>
+    activations;
 
 }  // namespace
 
@@ -114,6 +153,41 @@ Tensor gelu(Tensor x, const GeluOptions& options) {
 }
 Tensor signed_sqrt(Tensor x, const SignedSqrtOptions& options) {
   return call(SignedSqrt{{}, options}, {std::move(x)});
+}
+
+Tensor elu(Tensor x, const EluOptions& options) { return call(Elu{{}, options}, {std::move(x)}); }
+Tensor mish(Tensor x) { return call(Mish{}, {std::move(x)}); }
+Tensor hardswish(Tensor x) { return call(Hardswish{}, {std::move(x)}); }
+
+Tensor leaky_relu(Tensor x, const LeakyReluOptions& options) {
+  return detail::compute<PreluLayer>(std::move(x), options.negative_slope);
+}
+
+Tensor prelu(Tensor x, const Tensor& weight) {
+  if (weight.count() == 1) return call(PreluLayer{}, {std::move(x), reshape(weight, {})});
+  if (x.rank() < 2 || weight.shape() != Shape{x.size(1)})
+    fail("prelu: weight {} must have one element, or one for each channel of data {}",
+         weight.shape(), x.shape());
+  const Tensor slope = detail::along_axis(weight, 1, x.rank());
+  return call(PreluLayer{}, {std::move(x), slope});
+}
+
+Tensor selu(const Tensor& x) {
+  // With these two numbers, a standard normal input gives mean 0 and variance 1.
+  return detail::in_reals("selu", x, [](const Tensor& v) {
+    return elu(v, {.alpha = 1.6732632423543772}) * 1.0507009873554805;
+  });
+}
+
+Tensor log_sigmoid(const Tensor& x) {
+  return detail::in_reals("log_sigmoid", x, [](const Tensor& v) { return -softplus(-v); });
+}
+
+Tensor glu(const Tensor& x, const AxisOptions& options) {
+  return detail::in_reals("glu", x, [&](const Tensor& v) {
+    const std::vector<Tensor> halves = slice_channel(v, {.num_outputs = 2, .axis = options.axis});
+    return halves[0] * sigmoid(halves[1]);
+  });
 }
 
 }  // namespace spool

@@ -4,13 +4,9 @@
 namespace spool {
 namespace {
 
+using detail::binary;
+using detail::compute;
 using detail::unless_zero;
-
-constexpr LayerInfo binary(std::string_view name, std::string_view description) {
-  return {.name = name,
-          .description = description,
-          .inputs = {Port("lhs").in_place(), Port("rhs").in_place()}};
-}
 
 struct Add : Elementwise<Add, ResultType::promoted> {
   static constexpr LayerInfo info = binary("add", "lhs + rhs");
@@ -94,15 +90,6 @@ struct Minimum : Elementwise<Minimum, ResultType::promoted> {
   static Value value(Value a, Value b) { return minimum(a, b); }
   static Values gradient(Value dy, Value /*y*/, Value a, Value b) { return to_larger(dy, b, a); }
 };
-
-template <Layer L>
-Tensor compute(const Term& a, const Term& b) {
-  const detail::TermPair terms(a, b, detail::TermPair::Beside::compute_dtype);
-  Tensor result = call(L{}, {terms.first(), terms.second()});
-  // Between two tensors of rank 0 the wider dtype wins, but a number must not widen anything.
-  if (const std::optional<DType> dtype = terms.narrow_scalar()) result = cast(result, *dtype);
-  return result;
-}
 
 const Registration<Add, Sub, Mul, Div, Pow, Maximum, Minimum> arithmetic;
 

@@ -1,5 +1,6 @@
 // Mixtures of broadcast tensors, each in one pass and with nothing stored in between.
 
+#include "spool/core/runtime/create.h"
 #include "spool/layers/authoring.h"
 #include "spool/layers/elementwise.h"
 
@@ -37,6 +38,15 @@ const Registration<Lerp, EraseAndAdd> blends;
 
 Tensor lerp(Tensor start, Tensor end, const Tensor& weight) {
   return call(Lerp{}, {std::move(start), std::move(end), weight});
+}
+
+Tensor detail::lerp_by_number(Tensor start, Tensor end, double weight) {
+  const DType common = promote(start.dtype(), end.dtype());
+  const Tensor share = full({}, weight, {compute_dtype(common), options_of(start).device});
+  // Among tensors of rank 0 the widest dtype wins, but a number must not widen anything.
+  const bool is_widened = is_half(common) && start.rank() == 0 && end.rank() == 0;
+  Tensor result = lerp(std::move(start), std::move(end), share);
+  return is_widened ? cast(result, common) : result;
 }
 
 Tensor erase_and_add(Tensor memory, const Tensor& weight, const Tensor& erase, const Tensor& add) {

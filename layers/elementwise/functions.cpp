@@ -1,8 +1,12 @@
 #include <cmath>
+#include <limits>
+#include <numbers>
 
 #include "spool/layers/authoring.h"
-#include "spool/layers/elementwise.h"
+#include "spool/layers/composing.h"
+#include "spool/layers/elementwise/term_pair.h"
 #include "spool/layers/elementwise/unary.h"
+#include "spool/layers/reduction.h"
 
 namespace spool {
 namespace {
@@ -26,6 +30,24 @@ struct Log1p : Elementwise<Log1p> {
   static constexpr LayerInfo info = unary("log1p", "log(1 + x), accurate near 0.");
   static Value value(Value x) { return log1p(x); }
   static Value gradient(Value dy, Value /*y*/, Value x) { return unless_zero(dy, dy / (1 + x)); }
+};
+
+struct Expm1 : Elementwise<Expm1> {
+  static constexpr LayerInfo info = unary("expm1", "exp(x) - 1, accurate near 0.");
+  static Value value(Value x) { return expm1(x); }
+};
+
+struct Logaddexp : Elementwise<Logaddexp> {
+  static constexpr LayerInfo info =
+      detail::binary("logaddexp", "log(exp(lhs) + exp(rhs)), without overflow.");
+  /// a - b, but 0 between equal infinities.
+  static Value gap(Value a, Value b) { return select(a == b && is_nan(a - b), 0, a - b); }
+  static Value value(Value a, Value b) {
+    return select(a > b, a, b) + log1p(exp(select(a > b, -gap(a, b), gap(a, b))));
+  }
+  static Values gradient(Value dy, Value /*y*/, Value a, Value b) {
+    return {dy * sigmoid(gap(a, b)), dy * sigmoid(-gap(a, b))};
+  }
 };
 
 struct Sqrt : Elementwise<Sqrt> {
@@ -98,7 +120,7 @@ struct Clamp : Elementwise<Clamp, ResultType::promoted>, ClampOptions {
   }
 };
 
-const Registration<Exp, Log, Log1p, Sqrt, Abs, Neg, Sin, Cos, Clamp> functions;
+const Registration<Exp, Log, Log1p, Expm1, Logaddexp, Sqrt, Abs, Neg, Sin, Cos, Clamp> functions;
 
 }  // namespace
 
@@ -112,6 +134,45 @@ Tensor sin(Tensor x) { return call(Sin{}, {std::move(x)}); }
 Tensor cos(Tensor x) { return call(Cos{}, {std::move(x)}); }
 Tensor clamp(Tensor x, const ClampOptions& options) {
   return call(Clamp{{}, options}, {std::move(x)});
+}
+
+Tensor expm1(Tensor x) { return call(Expm1{}, {std::move(x)}); }
+Tensor logaddexp(const Term& a, const Term& b) { return detail::compute<Logaddexp>(a, b); }
+
+Tensor rsqrt(const Tensor& x) {
+  return detail::in_reals("rsqrt", x, [](const Tensor& v) { return 1 / sqrt(v); });
+}
+
+// In f64, so that the logarithm of a power of the base rounds to a whole number in f32.
+Tensor log2(const Tensor& x) {
+  return cast(log(cast(x, DType::f64)) / std::numbers::ln2, detail::floating(x.dtype()));
+}
+Tensor log10(const Tensor& x) {
+  return cast(log(cast(x, DType::f64)) / std::numbers::ln10, detail::floating(x.dtype()));
+}
+
+Tensor logit(const Tensor& x) {
+  return detail::in_reals("logit", x, [](const Tensor& p) { return log(p / (1 - p)); });
+}
+
+Tensor hypot(const Tensor& a, const Tensor& b) {
+  return detail::named("hypot", [&] {
+    const Shape shape = broadcast_shapes(a.shape(), b.shape());
+    const DType dtype = detail::floating(promote(a.dtype(), b.dtype()));
+    const Tensor legs =
+        stack({broadcast_to(cast(a, dtype), shape), broadcast_to(cast(b, dtype), shape)});
+    // One infinite leg decides it, even beside NaN.
+    return where(isinf(a) | isinf(b), std::numeric_limits<double>::infinity(),
+                 norm(legs, {.axis = 0}));
+  });
+}
+
+Tensor xlogy(const Tensor& x, const Tensor& y) {
+  return detail::named("xlogy", [&] {
+    const Tensor has_no_logarithm = (y <= 0) | isinf(y);
+    const Tensor product = x * log(where((x == 0) & has_no_logarithm, 1, detail::widened(y)));
+    return cast(product, detail::floating(promote(x.dtype(), y.dtype())));
+  });
 }
 
 }  // namespace spool

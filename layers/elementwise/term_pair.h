@@ -25,6 +25,8 @@ class TermPair {
   Argument first() const { return argument(a_, number_a_); }
   Argument second() const { return argument(b_, number_b_); }
 
+  bool second_is_number() const { return number_b_.has_value(); }
+
   /// The dtype of a half-precision tensor of rank 0 that stands beside a number.
   std::optional<DType> narrow_scalar() const { return narrow_scalar_; }
 
@@ -50,5 +52,15 @@ class TermPair {
   std::optional<Tensor> number_b_;
   std::optional<DType> narrow_scalar_;
 };
+
+/// Calls an arithmetic layer on two terms.
+template <Layer L>
+Tensor compute(const Term& a, const Term& b) {
+  const TermPair terms(a, b, TermPair::Beside::compute_dtype);
+  Tensor result = call(L{}, {terms.first(), terms.second()});
+  // Between two tensors of rank 0 the wider dtype wins, but a number must not widen anything.
+  if (const std::optional<DType> dtype = terms.narrow_scalar()) result = cast(result, *dtype);
+  return result;
+}
 
 }  // namespace spool::detail

@@ -10,6 +10,13 @@ constexpr LayerInfo unary(std::string_view name, std::string_view description) {
   return {.name = name, .description = description, .inputs = {Port("data").in_place()}};
 }
 
+/// The same from `lhs` and `rhs`.
+constexpr LayerInfo binary(std::string_view name, std::string_view description) {
+  return {.name = name,
+          .description = description,
+          .inputs = {Port("lhs").in_place(), Port("rhs").in_place()}};
+}
+
 /// `result`, or 0 where `factor` is 0. For a product with `factor` whose other part may be infinite
 /// or NaN there, as the slope of a branch that `where` did not select may be.
 inline Value unless_zero(Value factor, Value result) { return select(factor == 0, 0, result); }

@@ -6,6 +6,7 @@
 #include "spool/layers/image.h"
 #include "spool/layers/image/sliding.h"
 #include "spool/layers/reduction/rescaling.h"
+#include "spool/layers/shape.h"
 
 namespace spool {
 namespace {
@@ -79,6 +80,7 @@ const Registration<AdaptiveAvgPool2d> adaptive_avg_pool2d_layer;
 }  // namespace
 
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size) {
+  if (x.rank() == 3) return squeeze(adaptive_avg_pool2d(unsqueeze(x, 0), output_size), 0);
   return call(AdaptiveAvgPool2d{output_size}, {x});
 }
 

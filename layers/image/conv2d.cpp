@@ -1,8 +1,11 @@
 // data [N, C, H, W], weight [O, C / groups, KH, KW], bias [O] -> output [N, O, H', W']
 
+#include <algorithm>
+
+#include "spool/layers/composing.h"
 #include "spool/layers/image.h"
 #include "spool/layers/image/sliding.h"
-#include "spool/layers/shape.h"
+#include "spool/layers/indexing.h"
 
 namespace spool {
 namespace {
@@ -71,15 +74,58 @@ struct Conv2dLayer : Conv2dOptions {
 
 const Registration<Conv2dLayer> conv2d_layer;
 
+/// The padding on each side of `axis`, counted from the end. Where `same_padding` needs an odd
+/// number of zeros, it adds the last one to `x`.
+std::int64_t settle_padding(Tensor& x, const Tensor& weight, int axis, std::int64_t padding,
+                            std::int64_t stride, std::int64_t dilation) {
+  if (padding != same_padding) return padding;
+  if (stride != 1) fail("same_padding needs a stride of 1, not {}", stride);
+  const std::int64_t total = checked_count({dilation, weight.size(axis) - 1});
+  if (total % 2 != 0) x = pad(x, {.axis = axis, .after = 1});
+  return total / 2;
+}
+
+/// x [N, C, D, H, W] as [N, D', H, W, C kernel]: the planes under a window become channels.
+Tensor planes_as_channels(Tensor x, const Tensor& weight, const Conv3dOptions& options) {
+  const std::int64_t stride = options.stride.depth;
+  const std::int64_t dilation = options.dilation.depth;
+  const std::int64_t padding =
+      settle_padding(x, weight, -3, options.padding.depth, stride, dilation);
+  if (std::min(stride, dilation) < 1 || padding < 0 ||
+      std::max({stride, dilation, padding}) > std::int64_t{32768})
+    fail("stride and dilation must be from 1, and padding from 0, to 32768");
+  const std::int64_t taps = weight.size(2);
+  const std::int64_t places = KernelWindow{taps, stride, padding, dilation}.places(0, x.size(2));
+  if (places < 1 || taps < 1) fail("a kernel of depth {} does not fit data {}", taps, x.shape());
+  if (padding > 0) x = pad(x, {.axis = 2, .before = padding, .after = padding});
+  const Tensor planes =
+      unsqueeze(detail::positions(places, x) * stride, 1) + detail::positions(taps, x) * dilation;
+  const Tensor windows =
+      reshape(index_select(x, 2, flatten(planes)), x.shape().with(2, places).inserted(3, taps));
+  return reshape(permute(windows, {0, 2, 4, 5, 1, 3}),
+                 {x.size(0), places, x.size(3), x.size(4), x.size(1) * taps});
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv2dOptions& options) {
-  return call(Conv2dLayer{options}, {x, weight, bias});
+  if (x.rank() == 3) return squeeze(conv2d(unsqueeze(x, 0), weight, bias, options), 0);
+  if (options.padding.height != same_padding && options.padding.width != same_padding)
+    return call(Conv2dLayer{options}, {x, weight, bias});
+  Tensor image = x;
+  Conv2dOptions settled = options;
+  const auto settle = [&](int n) {
+    return settle_padding(image, weight, n - 2, options.padding[n], options.stride[n],
+                          options.dilation[n]);
+  };
+  settled.padding = detail::named("conv2d", [&] { return Size2d{settle(0), settle(1)}; });
+  return call(Conv2dLayer{settled}, {image, weight, bias});
 }
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv1dOptions& options) {
+  if (x.rank() == 2) return squeeze(conv1d(unsqueeze(x, 0), weight, bias, options), 0);
   if (x.rank() != 3 || weight.rank() != 3) {
     fail("conv1d: data and weight must be [N, C, L] and [out, C / groups, kernel], not {} and {}",
          x.shape(), weight.shape());
@@ -87,6 +133,30 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
   const Conv2dOptions one_row = {
       {1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
   return squeeze(conv2d(unsqueeze(x, 2), unsqueeze(weight, 2), bias, one_row), 2);
+}
+
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const Conv3dOptions& options) {
+  if (x.rank() == 4) return squeeze(conv3d(unsqueeze(x, 0), weight, bias, options), 0);
+  return detail::named("conv3d", [&] {
+    if (x.rank() != 5 || weight.rank() != 5) {
+      fail(
+          "data and weight must be [N, C, D, H, W] and [out, C / groups, kernel D, H, W], not {} "
+          "and {}",
+          x.shape(), weight.shape());
+    }
+    if (options.groups < 1 || x.size(1) % options.groups != 0 ||
+        x.size(1) / options.groups != weight.size(1))
+      fail("weight {} in {} groups does not fit the channels of data {}", weight.shape(),
+           options.groups, x.shape());
+    const Tensor planes = planes_as_channels(x, weight, options);
+    const Shape images = planes.shape().without(0).with(0, x.size(0) * planes.size(1));
+    const Tensor y = conv2d(
+        movedim(reshape(planes, images), -1, 1),
+        reshape(weight, weight.shape().without(1).with(1, weight.size(1) * weight.size(2))), bias,
+        {options.stride.plane, options.padding.plane, options.dilation.plane, options.groups});
+    return transpose(reshape(y, y.shape().with(0, planes.size(1)).inserted(0, x.size(0))), 1, 2);
+  });
 }
 
 }  // namespace spool

@@ -1,5 +1,6 @@
 #include "spool/layers/authoring.h"
 #include "spool/layers/indexing.h"
+#include "spool/layers/shape.h"
 
 namespace spool {
 namespace {
@@ -100,9 +101,14 @@ const Registration<IndexSelect, Gather> picking_layers;
 }  // namespace
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
+  // As in PyTorch, a tensor of rank 0 counts as one row along axis 0 or -1.
+  if (x.rank() == 0 && x.defined() && index.count() == 1)
+    return reshape(index_select(reshape(x, {1}), axis, flatten(index)), {});
   return call(IndexSelect{{axis}}, {x, index});
 }
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
+  if (x.rank() == 0 && x.defined() && index.rank() <= 1)
+    return reshape(gather(reshape(x, {1}), axis, flatten(index)), index.shape());
   return call(Gather{{axis}}, {x, index});
 }
 

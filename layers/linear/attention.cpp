@@ -8,7 +8,7 @@
 #include "spool/core/runtime/create.h"
 #include "spool/core/runtime/mode.h"
 #include "spool/layers/authoring.h"
-#include "spool/layers/elementwise.h"
+#include "spool/layers/composing.h"
 #include "spool/layers/linear.h"
 #include "spool/layers/normalization.h"
 #include "spool/layers/shape.h"
@@ -138,19 +138,27 @@ struct AttentionLayer {
 
 const Registration<AttentionLayer> attention_layer;
 
-/// Layer by layer, for dropout, which needs the weights as a tensor. It stores the scores too.
+/// The mask of `options`, narrowed to the keys that their `causal` lets each query see.
+Tensor allowed_keys(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  if (!options.causal) return options.mask;
+  const std::int64_t offset = std::clamp(options.causal_offset, -query.size(-2), key.size(-2));
+  const Tensor is_earlier = detail::positions(key.size(-2), key) <=
+                            unsqueeze(detail::positions(query.size(-2), query) + offset, 1);
+  return options.mask.defined() ? options.mask & is_earlier : is_earlier;
+}
+
+/// Layer by layer, for dropout and a bias, which need the weights as a tensor.
 Tensor attention_by_layers(const Tensor& query, const Tensor& key, const Tensor& value,
                            const AttentionOptions& options) try {
-  checked_weights(query.shape(), key.shape(), value.shape(), options.mask);
+  const Shape weights = checked_weights(query.shape(), key.shape(), value.shape(), options.mask);
   Tensor scores = matmul(query * options.scale.value_or(default_scale(query)), transpose(key));
-  Tensor allowed = options.mask;
-  if (options.causal) {
-    const auto positions = [&](const Tensor& x) {
-      return arange(x.size(-2), {DType::i64, options_of(x).device});
-    };
-    const Tensor is_earlier = positions(key) <= unsqueeze(positions(query), 1);
-    allowed = allowed.defined() ? minimum(allowed, is_earlier) : is_earlier;
+  if (const Tensor& bias = options.bias; bias.defined()) {
+    if (!is_floating(bias.dtype()) || !broadcasts_to(bias.shape(), weights))
+      fail("the bias must be floating and broadcast to {}, not {}{}", weights, bias.dtype(),
+           bias.shape());
+    scores = std::move(scores) + cast(bias, query.dtype());
   }
+  const Tensor allowed = allowed_keys(query, key, options);
   if (allowed.defined())
     scores = where(allowed, std::move(scores), -std::numeric_limits<double>::infinity());
   return matmul(dropout(softmax(std::move(scores)), {.p = options.dropout}), value);
@@ -158,13 +166,50 @@ Tensor attention_by_layers(const Tensor& query, const Tensor& key, const Tensor&
   fail("attention: {}", error.what());
 }
 
+/// Gives the query's heads two axes, [groups, heads in a group], so that the keys broadcast.
+Tensor attention_by_groups(const Tensor& query, const Tensor& key, const Tensor& value,
+                           AttentionOptions options) {
+  if (query.rank() < 3 || key.rank() < 3 || value.rank() < 3 || key.size(-3) != value.size(-3) ||
+      key.size(-3) == 0 || query.size(-3) % key.size(-3) != 0) {
+    fail(
+        "attention: the heads of key {} and value {}, on axis -3, must be as many, and divide "
+        "those of query {}",
+        key.shape(), value.shape(), query.shape());
+  }
+  const std::int64_t heads = query.size(-3);
+  const std::int64_t groups = key.size(-3);
+  const auto by_group = [&](const Tensor& x) {
+    if (x.rank() < 3) return x;
+    if (x.size(-3) == 1) return unsqueeze(x, -3);
+    if (x.size(-3) != heads) fail("attention: {} does not broadcast to {} heads", x.shape(), heads);
+    return reshape(x, x.shape().with(-3, heads / groups).inserted(x.rank() - 3, groups));
+  };
+  options.grouped = false;
+  options.mask = by_group(options.mask);
+  options.bias = by_group(options.bias);
+  const Tensor y = attention(by_group(query), unsqueeze(key, -3), unsqueeze(value, -3), options);
+  return reshape(y, y.shape().without(-4).with(-3, heads));
+}
+
 }  // namespace
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
+  if (options.grouped) return attention_by_groups(query, key, value, options);
+  if (options.causal_offset != 0) {
+    if (!options.causal) fail("attention: causal_offset means nothing without causal");
+    detail::named("attention", [&] {
+      return checked_weights(query.shape(), key.shape(), value.shape(), options.mask);
+    });
+    AttentionOptions masked = options;
+    masked.mask = allowed_keys(query, key, options);
+    masked.causal = false;
+    masked.causal_offset = 0;
+    return attention(query, key, value, masked);
+  }
   const bool is_valid = options.dropout >= 0 && options.dropout < 1;  // or `dropout` refuses it
   const bool drops = options.dropout != 0 && (current_mode() == Mode::training || !is_valid);
-  if (!drops && options.scale != 0.0) {
+  if (!drops && options.scale != 0.0 && !options.bias.defined()) {
     return call(AttentionLayer{options.causal, options.scale.value_or(0)},
                 {query, key, value, options.mask});
   }

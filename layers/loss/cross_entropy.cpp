@@ -4,7 +4,8 @@
 //   target = weight ((1 - smoothing) one_hot(label) + smoothing / C)
 
 #include "spool/layers/authoring.h"
-#include "spool/layers/loss.h"
+#include "spool/layers/indexing.h"
+#include "spool/layers/loss/terms.h"
 #include "spool/layers/normalization/exponentials.h"
 
 namespace spool {
@@ -112,12 +113,78 @@ struct CrossEntropy {
 
 const Registration<CrossEntropy> cross_entropy_layer;
 
+/// The axis of the classes in [N, C, ...] or [C], after checking `weight` against it.
+int class_axis(const Tensor& scores, const Tensor& weight) {
+  if (scores.rank() == 0) fail("the scores must be [N, C, ...] or [C], not {}", scores.shape());
+  const int axis = scores.rank() == 1 ? 0 : 1;
+  if (weight.defined() && weight.shape() != Shape{scores.size(axis)})
+    fail("weight must be [{}], not {}", scores.size(axis), weight.shape());
+  return axis;
+}
+
+void expect_labels(const Tensor& scores, int axis, const Tensor& label) {
+  if (!is_integer(label.dtype()) || label.shape() != scores.shape().without(axis)) {
+    fail("scores {} need a label of {} integers, not {}{}", scores.shape(),
+         scores.shape().without(axis), label.dtype(), label.shape());
+  }
+}
+
+Tensor against_probabilities(const Tensor& logits, const Tensor& target,
+                             const CrossEntropyOptions& options) {
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1))
+    fail("label_smoothing must be a number from 0 to 1, not {}", smoothing);
+  if (options.ignore_index >= 0) fail("probabilities have no label for ignore_index to name");
+  const int axis = class_axis(logits, options.weight);
+  Tensor shares = detail::widened(target);
+  if (smoothing > 0) shares = shares * (1 - smoothing) + smoothing / logits.size(axis);
+  if (options.weight.defined())
+    shares = shares * detail::along_axis(detach(options.weight), axis, logits.rank());
+  // A class at minus infinity must not spoil a row in which it has no share.
+  const Tensor log_p = log_softmax(detail::widened(logits), {axis});
+  const Tensor terms = -sum(shares * where((shares == 0) & isinf(log_p), 0, log_p), {axis});
+  return detail::reduced(terms, options.reduction, logits.dtype());
+}
+
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& label,
                      const CrossEntropyOptions& options) {
-  return call(CrossEntropy{options.ignore_index, options.label_smoothing, options.reduction},
-              {logits, label, options.weight});
+  if (is_floating(logits.dtype()) && is_floating(label.dtype()) && label.defined() &&
+      label.shape() == logits.shape())
+    return detail::named("cross_entropy",
+                         [&] { return against_probabilities(logits, label, options); });
+  const CrossEntropy layer{options.ignore_index, options.label_smoothing, options.reduction};
+  if (logits.rank() == 2 || !logits.defined()) return call(layer, {logits, label, options.weight});
+
+  const Tensor rows = detail::named("cross_entropy", [&] {
+    const int axis = class_axis(logits, options.weight);
+    expect_labels(logits, axis, label);
+    return reshape(movedim(logits, axis, -1), {label.count(), logits.size(axis)});
+  });
+  const Tensor loss = call(layer, {rows, flatten(label), options.weight});
+  return options.reduction == Reduction::none ? reshape(loss, label.shape()) : loss;
+}
+
+Tensor nll_loss(const Tensor& log_probs, const Tensor& label, const NllLossOptions& options) {
+  return detail::named("nll_loss", [&] {
+    detail::expect_floating(log_probs);
+    const int axis = class_axis(log_probs, options.weight);
+    expect_labels(log_probs, axis, label);
+    const Tensor counts = label != options.ignore_index;
+    const Tensor chosen = where(counts, label, 0);
+    const Tensor picked =
+        detail::widened(squeeze(gather(log_probs, axis, unsqueeze(chosen, axis)), axis));
+    Tensor weights = cast(counts, picked.dtype());
+    if (options.weight.defined())
+      weights = weights *
+                reshape(index_select(detach(options.weight), 0, flatten(chosen)), label.shape());
+    const Tensor terms = where(weights == 0, 0, -picked) * weights;
+    if (options.reduction != Reduction::mean)
+      return detail::reduced(terms, options.reduction, log_probs.dtype());
+    const Tensor total = sum(weights);
+    return cast(sum(terms / where(total == 0, 1, total)), log_probs.dtype());
+  });
 }
 
 }  // namespace spool

@@ -1,7 +1,7 @@
 // Losses with one term for each element of a prediction x and of a target t of the same shape.
 
 #include "spool/layers/authoring.h"
-#include "spool/layers/loss.h"
+#include "spool/layers/loss/terms.h"
 #include "spool/layers/reduction/rescaling.h"
 
 namespace spool {
@@ -110,6 +110,35 @@ struct HuberLoss : Pointwise<HuberLoss> {
 
 const Registration<BinaryCrossEntropy, MseLoss, HuberLoss> pointwise_losses;
 
+/// Reduces `term(x, t)`, which gets both in their compute dtype.
+template <class Terms>
+Tensor composed_loss(std::string_view name, const Tensor& x, const Tensor& target,
+                     Reduction reduction, const Terms& term) {
+  return detail::named(name, [&] {
+    detail::expect_floating(x);
+    detail::expect_dtype("target", target, x.dtype());
+    if (target.shape() != x.shape()) fail("target must be {}, not {}", x.shape(), target.shape());
+    return detail::reduced(term(detail::widened(x), detail::widened(target)), reduction, x.dtype());
+  });
+}
+
+/// The terms of a binary cross-entropy, from the log-probabilities of 1 and of 0.
+Tensor binary_terms(const Tensor& log_yes, const Tensor& log_no, const Tensor& target,
+                    const BinaryCrossEntropyOptions& options) {
+  const auto weighted = [&](const Tensor& terms, const Tensor& weight) {
+    if (!weight.defined()) return terms;
+    if (!broadcasts_to(weight.shape(), target.shape()))
+      fail("a weight {} does not broadcast to target {}", weight.shape(), target.shape());
+    return terms * weight;
+  };
+  // An infinite logit that is right costs nothing.
+  const auto part = [](const Tensor& share, const Tensor& log_p) {
+    return share * where((share == 0) & isinf(log_p), 0, -log_p);
+  };
+  return weighted(part(weighted(target, options.pos_weight), log_yes) + part(1 - target, log_no),
+                  options.weight);
+}
+
 }  // namespace
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
@@ -123,6 +152,40 @@ Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOption
 
 Tensor huber_loss(const Tensor& prediction, const Tensor& target, const HuberLossOptions& options) {
   return call(HuberLoss{{{options.reduction}}, options.delta}, {prediction, target});
+}
+
+Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
+  return composed_loss("l1_loss", prediction, target, options.reduction,
+                       [](const Tensor& x, const Tensor& t) { return abs(x - t); });
+}
+
+Tensor detail::weighted_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                                  const BinaryCrossEntropyOptions& options) {
+  return composed_loss("binary_cross_entropy_with_logits", logits, target, options.reduction,
+                       [&](const Tensor& x, const Tensor& t) {
+                         return binary_terms(log_sigmoid(x), log_sigmoid(-x), t, options);
+                       });
+}
+
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options) {
+  return composed_loss("binary_cross_entropy", probabilities, target, options.reduction,
+                       [&](const Tensor& p, const Tensor& t) {
+                         return binary_terms(maximum(log(p), -100), maximum(log1p(-p), -100), t,
+                                             options);
+                       });
+}
+
+Tensor kl_div(const Tensor& log_probs, const Tensor& target, const KlDivOptions& options) {
+  if (options.batchmean && options.reduction != Reduction::mean)
+    fail("kl_div: batchmean is a kind of mean, so the reduction must be mean");
+  const auto term = [&](const Tensor& x, const Tensor& t) {
+    // What the target rules out adds nothing, also if its logarithm is minus infinity.
+    const Tensor share = options.log_target ? exp(t) : t;
+    const Tensor terms = share * where(share == 0, 0, (options.log_target ? t : log(t)) - x);
+    return options.batchmean && x.rank() > 0 ? sum(terms, {Axes::range(1, x.rank())}) : terms;
+  };
+  return composed_loss("kl_div", log_probs, target, options.reduction, term);
 }
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 
 #include "spool/layers/authoring.h"
 #include "spool/layers/reduction.h"
+#include "spool/layers/shape.h"
 
 namespace spool {
 namespace {
@@ -59,6 +60,10 @@ const Registration<Cumsum> cumsum_layer;
 
 }  // namespace
 
-Tensor cumsum(const Tensor& x, int axis) { return call(Cumsum{axis}, {x}); }
+Tensor cumsum(const Tensor& x, int axis) {
+  // As in PyTorch, a tensor of rank 0 counts as one row along axis 0 or -1.
+  if (x.rank() == 0 && x.defined()) return reshape(cumsum(reshape(x, {1}), axis), {});
+  return call(Cumsum{axis}, {x});
+}
 
 }  // namespace spool

@@ -10,8 +10,15 @@ namespace spool {
 Tensor pad(const Tensor& x, const PadOptions& options) {
   const auto& [axis, before, after, mode, value] = options;
   const std::int64_t size = x.size(resolve_axis(axis, x.shape(), "pad: axis"));
-  if (before < 0 || after < 0)
-    fail("pad: before and after must be at least 0, not {} and {}", before, after);
+  if (before < 0 || after < 0) {
+    const auto cut = [&](std::int64_t width) {
+      return -std::clamp<std::int64_t>(width, -size - 1, 0);
+    };
+    if (cut(before) + cut(after) > size)
+      fail("pad: axis {} of {} is too short to pad by {} and {}", axis, x.shape(), before, after);
+    const Tensor wide = pad(x, {axis, before + cut(before), after + cut(after), mode, value});
+    return slice(wide, {.axis = axis, .start = cut(before), .end = wide.size(axis) - cut(after)});
+  }
   if (mode == PadMode::constant) {
     const Tensor filling = full({}, value, options_of(x));
     const auto margin = [&](std::int64_t count) {

@@ -51,11 +51,21 @@ const Registration<Permute> permute_layer;
 Tensor permute(const Tensor& x, const Shape& axes) { return call(Permute{axes}, {x}); }
 
 Tensor transpose(const Tensor& x, int a, int b) {
+  // As in PyTorch, a tensor of rank 0 counts as having the axis 0 or -1.
+  if (x.rank() == 0 && (a == 0 || a == -1) && (b == 0 || b == -1)) return x;
   Shape axes;
   for (int axis = 0; axis < x.rank(); ++axis) axes.push_back(axis);
   std::swap(axes[resolve_axis(a, x.shape(), "transpose: axis")],
             axes[resolve_axis(b, x.shape(), "transpose: axis")]);
   return permute(x, axes);
+}
+
+Tensor movedim(const Tensor& x, int source, int destination) {
+  Shape axes;
+  for (int axis = 0; axis < x.rank(); ++axis) axes.push_back(axis);
+  const int from = resolve_axis(source, x.shape(), "movedim: axis");
+  const int to = resolve_axis(destination, x.shape(), "movedim: axis");
+  return permute(x, axes.without(from).inserted(to, from));
 }
 
 }  // namespace spool

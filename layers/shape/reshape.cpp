@@ -78,7 +78,14 @@ const Registration<Reshape, BroadcastTo> reshaping_layers;
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) { return call(Reshape{shape}, {x}); }
-Tensor broadcast_to(const Tensor& x, const Shape& shape) { return call(BroadcastTo{shape}, {x}); }
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  Shape sizes = shape;
+  for (int axis = -std::min(x.rank(), shape.rank()); axis < 0; ++axis) {
+    if (sizes[axis] == unknown) sizes[axis] = x.shape()[axis];
+  }
+  return call(BroadcastTo{sizes}, {x});
+}
 
 Tensor flatten(const Tensor& x, int first_axis) {
   if (x.rank() == 0) return reshape(x, {1});
@@ -92,6 +99,7 @@ Tensor flatten(const Tensor& x, int first_axis) {
 }
 
 Tensor squeeze(const Tensor& x, int axis) {
+  if (x.rank() == 0 && (axis == 0 || axis == -1)) return x;
   const std::int64_t size = x.shape()[resolve_axis(axis, x.shape(), "squeeze: axis")];
   if (size != 1 && size != unknown)
     fail("squeeze: axis {} of {} does not have size 1", axis, x.shape());
@@ -99,5 +107,12 @@ Tensor squeeze(const Tensor& x, int axis) {
 }
 
 Tensor unsqueeze(const Tensor& x, int axis) { return reshape(x, view::unsqueeze(x, axis).shape()); }
+
+Tensor contiguous(const Tensor& x) {
+  if (x.is_contiguous()) return x;
+  // Flattening copies unless the elements are evenly spaced, and joining one tensor always copies.
+  const Tensor flat = flatten(x);
+  return reshape(flat.is_contiguous() ? flat : concat({flat}), x.shape());
+}
 
 }  // namespace spool

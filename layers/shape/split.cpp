@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "spool/layers/shape.h"
 #include "spool/layers/shape/parts.h"
 
@@ -56,6 +58,16 @@ const Registration<Split> split_layer;
 
 std::vector<Tensor> split(const Tensor& x, std::vector<std::int64_t> sizes, int axis) {
   return call_all(Split{{}, std::move(sizes), axis}, {x});
+}
+
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, int axis) {
+  if (count < 1) fail("chunk: count must be at least 1, not {}", count);
+  const std::int64_t size = x.size(resolve_axis(axis, x.shape(), "chunk: axis"));
+  if (size == 0) return split(x, std::vector<std::int64_t>(count, 0), axis);
+  const std::int64_t each = (size - 1) / count + 1;
+  std::vector<std::int64_t> sizes;
+  for (std::int64_t left = size; left > 0; left -= each) sizes.push_back(std::min(each, left));
+  return split(x, std::move(sizes), axis);
 }
 
 }  // namespace spool

@@ -47,7 +47,8 @@ TEST_CASE("padding") {
   CHECK_VALUES(reflect(x), {3, 2, 1, 2, 3, 2});
   CHECK(gradient_of(reflect, x) == Numbers{1, 3, 2});
   CHECK_REFUSED("too short", reflect(ones({2})));
-  CHECK_REFUSED("at least 0", pad(x, {.before = -1}));
+  CHECK_VALUES(pad(arange(3), {.before = -1, .after = 1}), {1, 2, 0});
+  CHECK_REFUSED("too short", pad(arange(3), {.before = -2, .after = -2}));
 
   const auto [values, mask] = pad_sequences({x, ones({0}), tensor_of({7})});
   CHECK_VALUES(values, {1, 0, 7, 2, 0, 0, 3, 0, 0});

@@ -23,6 +23,15 @@ Row binary(const char* call, double (*function)(double, double), Draw draw = any
       {call, {{{B, 3, N}, draw}, {rhs, draw}}, reference, {{"[2, 3] and [4]", {{{2, 3}}, {{4}}}}}});
 }
 
+/// -gamma + the sum over k of 1 / (k + 1) - 1 / (k + x), with an integral for the far terms.
+double digamma_by_its_series(double x) {
+  constexpr int far = 500;
+  const auto tail = [](double z) { return std::log(z) + 1 / (24 * z * z); };
+  double total = tail(far + x - 0.5) - tail(far + 0.5) - std::numbers::egamma;
+  for (int k = far - 1; k >= 0; --k) total += 1.0 / (k + 1) - 1 / (k + x);
+  return total;
+}
+
 Row shift_relu(const std::string& settings, std::int64_t groups_each, double (*function)(double)) {
   const auto reference = [=](In in) {
     return Arrays{elementwise(in, [=](Elements x) { return function(x[0]); }),
@@ -66,6 +75,27 @@ Rows elementwise_rows() {
       unary("cos", [](double x) { return std::cos(x); }),
       up_to(infinite,
             unary("clamp min=-1 max=1", [](double x) { return std::clamp(x, -1.0, 1.0); })),
+      up_to(infinite,
+            unary("elu alpha=0.5", [](double x) { return x > 0 ? x : std::expm1(x) / 2; })),
+      up_to(infinite,
+            unary("mish", [](double x) { return x * std::tanh(std::log1p(std::exp(x))); })),
+      up_to(infinite,
+            unary("hardswish", [](double x) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; })),
+      unary("expm1", [](double x) { return std::expm1(x); }),
+      up_to(infinite, unary("erf", [](double x) { return std::erf(x); })),
+      up_to(infinite, unary("erfc", [](double x) { return std::erfc(x); })),
+      unary("sinh", [](double x) { return std::sinh(x); }),
+      unary("asinh", [](double x) { return std::asinh(x); }),
+      unary(
+          "lgamma", [](double x) { return std::log(std::tgamma(x)); }, positive),
+      unary("digamma", digamma_by_its_series, positive),
+      unary("round", [](double x) { return std::nearbyint(x); }),
+      unary("round toward=zero", [](double x) { return std::trunc(x); }),
+      binary("prelu", [](double x, double slope) { return x > 0 ? x : slope * x; }),
+      binary("atan2", [](double y, double x) { return std::atan2(y, x); }),
+      binary("logaddexp", [](double a, double b) { return std::log(std::exp(a) + std::exp(b)); }),
+      up_to(large, binary(
+                       "remainder", [](double a, double b) { return std::fmod(a, b); }, positive)),
       unary("cast dtype=f64", [](double x) { return x; }),
       unary("detach", [](double x) { return x; }),
       binary("add", [](double a, double b) { return a + b; }),

@@ -28,6 +28,35 @@ Rows image_rows() {
       {"max_pool2d kernel_size=3,2 stride=1 padding=1",
        {{{B, 5, 3, N}}},
        [](In in) { return Arrays{ref::pool2d(in[0], {3, 2}, {{1, 1}, {1, 1}}, ref::largest)}; }},
+      {"max_pool2d kernel_size=2 stride=1 dilation=2,1",
+       {{{B, N, 4, 3}}},
+       [](In in) {
+         return Arrays{tabulate({in[0].size(0), in[0].size(1), 2, 2}, [&](const Index& i) {
+           const auto tap = [&](int down, int across) {
+             return in[0].at({i[0], i[1], i[2] + down, i[3] + across});
+           };
+           return ref::largest({tap(0, 0), tap(0, 1), tap(2, 0), tap(2, 1)});
+         })};
+       }},
+      up_to(large,
+            {"conv_transpose2d stride=2,1 padding=1,0 output_padding=1,0 groups=2",
+             {{{B, 4, 2, N}}, {{4, 3, 3, 2}}, {{6}}},
+             [](In in) {
+               const Array& x = in[0];
+               return Arrays{tabulate({x.size(0), 6, 4, x.size(3) + 1}, [&](const Index& i) {
+                 return in[2].values[i[1]] + sum_over(12, [&](std::int64_t n) {
+                          const Index tap = {i[1] / 3 * 2 + n / 6, i[1] % 3, n / 2 % 3, n % 2};
+                          const std::int64_t down = i[2] + 1 - tap[2];
+                          const std::int64_t across = i[3] - tap[3];
+                          const bool lands =
+                              (down == 0 || down == 2) && across >= 0 && across < x.size(3);
+                          return lands ? x.at({i[0], tap[0], down / 2, across}) * in[1].at(tap) : 0;
+                        });
+               })};
+             },
+             {{"does not fit the channels", {{{1, 3, 4, 4}}, {{2, 2, 3, 3}}, none}},
+              {"less than the stride", {{{1, 1, 2, 2}}, {{1, 1, 3, 3}}, none}, "output_padding=1"},
+              {"leave no pixels", {{{1, 1, 2, 2}}, {{1, 1, 1, 1}}, none}, "padding=1"}}}),
       {"avg_pool2d kernel_size=3 stride=2 padding=1",
        {{{B, N, 5, 4}}},
        [](In in) {

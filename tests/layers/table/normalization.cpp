@@ -57,6 +57,19 @@ Rows normalization_rows() {
        {{"do not broadcast", {{{2, 3}}, {{2, 4}}}}}},
       {"cosine_similarity axis=2", {{{B, 2, 5, 1}}, {{B, 1, 5, N}}}, cosine(2)},
       {"cosine_similarity axis=1", {{{B, 3, N}}, {{B, 3, N}}}, cosine(1)},
+      up_to(large, {"group_norm groups=2 eps=0.01",
+                    {{{B, 6, N}}, {{6}}, {{6}}},
+                    [](In in) {
+                      const Array& x = in[0];
+                      const Index row = {3 * x.size(2)};
+                      Array z =
+                          ref::layer_norm({{2 * x.size(0), row[0]}, x.values},
+                                          tabulate(row, [](const Index&) { return 1; }), {}, 0.01);
+                      z.shape = x.shape;
+                      return Arrays{elementwise({z, {{6, 1}, in[1].values}, {{6, 1}, in[2].values}},
+                                                [](Elements v) { return v[0] * v[1] + v[2]; })};
+                    },
+                    {{"2 groups do not divide", {{{1, 3}}, none, none}, "groups=2"}}}),
       up_to(large, {"rms_norm eps=0.01",
                     {{{B, 3, N}}, {{N}}},
                     [](In in) {

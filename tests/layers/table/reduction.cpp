@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "layers/table/rows.h"
 
@@ -52,6 +53,20 @@ Rows reduction_rows() {
       up_to(large, and_integers({"cumsum", {{{B, 2, N}, positive}}, sums_so_far(2)})),
       up_to(large, and_integers({"cumsum axis=1", {{{B, 6, N}}}, sums_so_far(1)})),
   };
+  for (const double p : {2.0, 1.5}) {
+    const auto distances = [=](In in) {
+      return Arrays{tabulate({in[0].size(0), 2, 3}, [&](const Index& i) {
+        const auto term = [&](std::int64_t k) {
+          return std::pow(std::abs(in[0].at({i[0], i[1], k}) - in[1].at({i[2], k})), p);
+        };
+        return std::pow(sum_over(in[0].size(2), term), 1 / p);
+      })};
+    };
+    rows.push_back(up_to(large, {"cdist p=" + std::to_string(p),
+                                 {{{B, 2, N}}, {{3, N}}},
+                                 distances,
+                                 {{"end in the same size", {{{2, 3}}, {{2, 4}}}}}}));
+  }
   add_reductions(rows, "sum", ref::total, true, large);
   add_reductions(
       rows, "mean", [](Elements row) { return ref::total(row) / static_cast<double>(row.size()); },

@@ -42,5 +42,6 @@ Rows sketch_rows();
 Rows recurrent_rows();
 Rows shape_rows();
 Rows indexing_rows();
+Rows signal_rows();
 
 }  // namespace table

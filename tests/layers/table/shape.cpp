@@ -18,6 +18,14 @@ Rows shape_rows() {
          return Arrays{tabulate({2, 3, 9}, [&](const Index& i) { return in[0].at(i); })};
        },
        {{"broadcast", {{{2, 3}}}, "shape=3"}}},
+      {"flip axis=0,-1",
+       {{{B, 2, N}}},
+       [](In in) {
+         return Arrays{tabulate(in[0].shape, [&](const Index& i) {
+           return in[0].at({in[0].size(0) - 1 - i[0], i[1], in[0].size(2) - 1 - i[2]});
+         })};
+       },
+       {{"twice", {{{2, 2}}}, "axis=0,0"}}},
       {"permute axes=2,0,-2",
        {{{B, 2, N}}},
        [](In in) {
