@@ -27,6 +27,16 @@ target_include_directories(spool-parity PRIVATE ../apps)
 target_link_libraries(spool-parity PRIVATE spool::spool)
 target_compile_options(spool-parity PRIVATE -O0)
 
+# PyTorch's operators as calls of Spool: for `./run conformance`, and for a stored sample of its cases.
+add_library(spool_operators OBJECT conformance/case.cpp conformance/operators.cpp)
+target_include_directories(spool_operators PUBLIC .)
+target_link_libraries(spool_operators PUBLIC spool::spool)
+target_compile_options(spool_operators PUBLIC -O0)
+compile_together(spool_operators conformance conformance)
+target_link_libraries(spool-tests PRIVATE spool_operators)
+add_executable(spool-conformance conformance/main.cpp)
+target_link_libraries(spool-conformance PRIVATE spool_operators)
+
 add_executable(debugged debugging/debugged.cpp)
 target_link_libraries(debugged PRIVATE spool::spool)
 target_compile_options(debugged PRIVATE -g1 -O2)
@@ -85,7 +95,7 @@ include(warnings/tests.cmake)
 # For builds that are slow to make: all but the examples, the benchmark, the planted faults and the
 # frozen release.
 get_property(targets DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
-list(FILTER targets EXCLUDE REGEX "^(release-|planted_|spool-parity|spool-mishaps)")
+list(FILTER targets EXCLUDE REGEX "^(release-|planted_|spool-parity|spool-conformance|spool-mishaps)")
 add_custom_target(quick_tests)
 add_dependencies(quick_tests ${targets} spool_program spool-ntm_program spool-sketch_program)
 
