@@ -16,6 +16,15 @@ struct Workload {
 
 std::span<const Workload> workloads();
 
+/// A U-Net of three levels (32, 64, 128) with group norm, on 8 images of 32 x 32.
+Loss unet(Inputs& inputs);
+
+/// Two layers of graph attention with 4 heads of 16, on 10,000 nodes and 200,000 edges.
+Loss graph(Inputs& inputs);
+
+/// The top 50 of 49,152 logits. The rest of the step is on those 50, and takes next to no time.
+Loss top_50(Inputs& inputs);
+
 /// 3 x `length` dependent operations on 16 numbers: the price of the tape itself.
 Loss chain(Inputs& inputs, std::int64_t length);
 

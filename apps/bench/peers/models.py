@@ -169,6 +169,96 @@ class Cnn(Workload):
         return F.cross_entropy(self.linear("fc1", x), self.batch["label"])
 
 
+class Unet(Workload):
+    """A U-Net of three levels (32, 64, 128) with group norm, on 8 images of 32 x 32."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        blocks = {"down0": (3, 32), "down1": (32, 64), "middle": (64, 128)}
+        for name, (inputs, outputs) in (blocks | {"up1": (128, 64), "up0": (96, 32)}).items():
+            for n, channels in enumerate((inputs, outputs)):
+                self.add_convolution(f"{name}.{n}", channels, outputs, 3)
+                self.add(f"{name}.{n}.gain", outputs, scale=0.1, mean=1.0)
+                self.add(f"{name}.{n}.shift", outputs, scale=0.1)
+        self.add("grow", 128, 64, 2, 2, scale=128**-0.5)
+        self.add_convolution("head", 32, 3, 1)
+        self.batch = {"x": torch.randn(8, 3, 32, 32), "noise": torch.randn(8, 3, 32, 32)}
+
+    def add_convolution(self, name: str, inputs: int, outputs: int, side: int) -> None:
+        self.add(f"{name}.weight", outputs, inputs, side, side, scale=inputs**-0.5 / side)
+        self.add(f"{name}.bias", outputs, scale=inputs**-0.5 / side)
+
+    def convolve(self, name: str, x: Tensor) -> Tensor:
+        return F.conv2d(x, self.params[f"{name}.weight"], self.params[f"{name}.bias"], padding="same")
+
+    def block(self, name: str, x: Tensor) -> Tensor:
+        for unit in (f"{name}.0", f"{name}.1"):
+            gain, shift = self.params[f"{unit}.gain"], self.params[f"{unit}.shift"]
+            x = F.silu(F.group_norm(self.convolve(unit, x), 8, gain, shift))
+        return x
+
+    def loss(self) -> Tensor:
+        fine = self.block("down0", self.batch["x"])
+        coarse = self.block("down1", F.avg_pool2d(fine, 2))
+        y = self.block("middle", F.avg_pool2d(coarse, 2))
+        y = F.conv_transpose2d(y, self.params["grow"], stride=2)
+        y = self.block("up1", torch.cat([y, coarse], 1))
+        y = self.block("up0", torch.cat([F.interpolate(y, scale_factor=2), fine], 1))
+        return F.mse_loss(self.convolve("head", y), self.batch["noise"])
+
+
+class Graph(Workload):
+    """Two layers of graph attention with 4 heads of 16, on 10,000 nodes and 200,000 edges."""
+
+    def __init__(self, nodes: int = 10_000, edges: int = 200_000) -> None:
+        super().__init__()
+        for name in ("gat0", "gat1"):
+            self.add_linear(name, 64, 64)
+            self.add(f"{name}.from", 4, 16, scale=0.25)
+            self.add(f"{name}.to", 4, 16, scale=0.25)
+        self.add_linear("fc", 64, 10)
+        self.batch = {
+            "source": torch.randint(0, nodes, (edges,)),
+            "target": torch.randint(0, nodes, (edges,)),
+            "x": torch.randn(nodes, 64),
+            "label": torch.randint(0, 10, (nodes,)),
+        }
+
+    def attend(self, name: str, x: Tensor) -> Tensor:
+        source, target = self.batch["source"], self.batch["target"]
+
+        def arriving(values: Tensor) -> Tensor:
+            """Over rows, scatter_add with an expanded index is faster than index_add."""
+            rows = values.flatten(1)
+            sums = rows.new_zeros(len(x), rows.size(1))
+            return sums.scatter_add_(0, target[:, None].expand_as(rows), rows)
+
+        h = self.linear(name, x).unflatten(1, (4, 16))
+        sent, taken = ((h * self.params[f"{name}.{end}"]).sum(2) for end in ("from", "to"))
+        scores = F.leaky_relu(sent.index_select(0, source) + taken.index_select(0, target), 0.2)
+        index = target[:, None].expand_as(scores)
+        most = torch.zeros_like(sent).scatter_reduce_(0, index, scores.detach(), "amax", include_self=False)
+        terms = (scores - most.index_select(0, target)).exp()
+        weights = terms / arriving(terms).index_select(0, target)
+        return F.elu(arriving(h.index_select(0, source) * weights.unsqueeze(2)))
+
+    def loss(self) -> Tensor:
+        x = self.attend("gat1", self.attend("gat0", self.batch["x"]))
+        return F.cross_entropy(self.linear("fc", x), self.batch["label"])
+
+
+class Topk(Workload):
+    """The top 50 of 49,152 logits. The rest of the step is on those 50."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add("sharpness", 1, scale=0.1, mean=1.0)
+        self.batch["logits"] = torch.randn(49_152)
+
+    def loss(self) -> Tensor:
+        return (self.batch["logits"].topk(50).values * self.params["sharpness"]).logsumexp(0)
+
+
 class Sketch(Workload):
     """Compact bilinear pooling, then a classifier. The features are a parameter, so the gradient
     goes back through the sketch. Each case takes the cheaper of the two equal forms.
@@ -257,6 +347,9 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "ntm-32": lambda: Ntm(batch=32),
     "mlp": Mlp,
     "cnn": Cnn,
+    "unet": Unet,
+    "graph": Graph,
+    "topk": Topk,
     "sketch-image": lambda: Sketch(batch=16, places=49, channels=512, out_dim=8192, classes=200),
     "sketch-vector": lambda: Sketch(batch=64, places=1, channels=2048, out_dim=16000, classes=10),
     "gpt": Gpt,
