@@ -40,16 +40,20 @@ CONSTANTS = {
     "instance_norm": {"running_mean", "running_var"},
 }
 # What is done to the first argument first. PyTorch's gradient of ctc_loss is right only through
-# log_softmax, and Spool holds a spectrum as pairs of reals.
+# log_softmax, Spool reads both triangles of a symmetric matrix, and it holds a spectrum as reals.
 BEFORE: dict[str, Callable[[Tensor], Tensor]] = {
     "ctc_loss": lambda x: x.log_softmax(-1),
+    "linalg.eigh": lambda x: (x + x.mT) / 2,
+    "linalg.eigvalsh": lambda x: (x + x.mT) / 2,
     "fft.irfft": torch.view_as_complex,
 }
 
 
 def name_of(op: OpInfo) -> str:
     """There is an `unfold` in both torch and nn.functional."""
-    return str(op.full_name if op.name.endswith(".unfold") else op.full_name.removeprefix("nn.functional."))
+    return str(
+        op.full_name if op.name.endswith(".unfold") else op.full_name.removeprefix("nn.functional.")
+    )
 
 
 class Unsupported(Exception):
@@ -127,7 +131,7 @@ def case_of(op: OpInfo, sample: SampleInput, *, is_error: bool = False) -> Case:
     )
     if name == "fft.irfft" and not is_error:
         positional[0] = torch.stack([positional[0], positional[0].cos()], -1)
-    if name.startswith("adaptive") and isinstance(positional[1], Sequence) and not is_error:
+    if name.startswith("adaptive") and not is_error and isinstance(positional[1], Sequence):
         pairs = zip(positional[1], positional[0].shape[-len(positional[1]) :], strict=True)
         positional[1] = [size if wanted is None else wanted for wanted, size in pairs]
     if name.startswith("__r") and not isinstance(positional[0], Tensor):
@@ -141,6 +145,8 @@ def case_of(op: OpInfo, sample: SampleInput, *, is_error: bool = False) -> Case:
         x.requires_grad_(x.is_floating_point() and key not in CONSTANTS.get(name, ()))
     # The operator gets copies, since some write to their arguments.
     positional, named = tree_map_only(Tensor, torch.clone, (positional, named))
+    if name == "cholesky_solve":  # PyTorch gives a gradient to the triangle that it does not read
+        positional[1] = positional[1].triu() if named.get("upper") else positional[1].tril()
     try:
         results = op(BEFORE.get(name, lambda x: x)(positional[0]), *positional[1:], **named)
     except Exception as error:  # op_db expects errors of every type
@@ -166,26 +172,40 @@ def further_samples(name: str) -> Iterator[SampleInput]:
         targets = torch.tensor([[1, 1, 2], [2, 1, 0], [1, 1, 1], [2, 2, 2]])
         lengths = (torch.tensor([5, 3, 4, 2]), torch.tensor([3, 2, 3, 0]))
         for reduction in ("none", "mean"):
-            yield SampleInput(draw(5, 4, 3), targets, *lengths, reduction=reduction, zero_infinity=True)
+            yield SampleInput(
+                draw(5, 4, 3), targets, *lengths, reduction=reduction, zero_infinity=True
+            )
     if name == "grid_sample":
-        for mode, padding in ("bilinear", "zeros"), ("bicubic", "reflection"), ("nearest", "border"):
+        for mode, padding in (
+            ("bilinear", "zeros"),
+            ("bicubic", "reflection"),
+            ("nearest", "border"),
+        ):
             yield SampleInput(draw(2, 2, 3, 4), draw(2, 2, 2, 2), mode=mode, padding_mode=padding)
     if name in ("conv3d", "conv_transpose2d"):
         x, weight = (draw(2, 2, 4, 2, 3), draw(2, 1, 2, 2, 2))
         if name == "conv3d":
             yield SampleInput(x, weight, draw(2), padding="same", dilation=(3, 1, 1), groups=2)
         else:
-            yield SampleInput(x[..., 0], weight[..., 0], draw(2), dilation=2, output_padding=1, groups=2)
+            yield SampleInput(
+                x[..., 0], weight[..., 0], draw(2), dilation=2, output_padding=1, groups=2
+            )
     if name in ("max_pool3d", "avg_pool3d"):
         more = {"dilation": (1, 1, 2)} if name == "max_pool3d" else {"count_include_pad": False}
         yield SampleInput(draw(1, 2, 3, 5, 4), (2, 3, 2), 2, (0, 1, 0), ceil_mode=True, **more)
     if name in ("adaptive_max_pool3d", "adaptive_avg_pool3d"):
         yield SampleInput(draw(1, 2, 5, 3, 2), (3, 2, 3))
     if name == "stft":
-        yield SampleInput(draw(2, 9), n_fft=6, hop_length=3, window=draw(6), normalized=True, return_complex=True)
+        yield SampleInput(
+            draw(2, 9), n_fft=6, hop_length=3, window=draw(6), normalized=True, return_complex=True
+        )
     if name == "scaled_dot_product_attention":
         heads = (draw(4, 2, 2), draw(2, 3, 2), draw(2, 3, 3))
         yield SampleInput(*heads, attn_mask=draw(4, 1, 3), enable_gqa=True)
+    if name == "clamp":
+        yield SampleInput(draw(9), -0.5, 0.25)
+    if name == "index_add":
+        yield SampleInput(draw(2, 4), 1, torch.tensor([3, 0, 3]), draw(2, 3))
     if name == "instance_norm":
         yield SampleInput(draw(2, 3, 4), weight=draw(3), bias=draw(3))
     if name in ("softplus", "elu"):
@@ -195,7 +215,9 @@ def further_samples(name: str) -> Iterator[SampleInput]:
 
 
 def samples(op: OpInfo) -> Iterator[SampleInput]:
-    yield from op.sample_inputs("cpu", torch.float64 if op.supports_dtype(torch.float64, "cpu") else torch.int64)
+    yield from op.sample_inputs(
+        "cpu", torch.float64 if op.supports_dtype(torch.float64, "cpu") else torch.int64
+    )
     if op.reference_inputs_func is not None:
         yield from op.reference_inputs("cpu", torch.float64)
     yield from further_samples(name_of(op))
@@ -219,7 +241,9 @@ def cases_of(op: OpInfo, left_out: list[str]) -> list[Case]:
 
 
 def differentiable() -> set[str]:
-    return {op.name for op in op_db if op.supports_autograd and op.supports_dtype(torch.float64, "cpu")}
+    return {
+        op.name for op in op_db if op.supports_autograd and op.supports_dtype(torch.float64, "cpu")
+    }
 
 
 def operators(names: Sequence[str]) -> list[OpInfo]:

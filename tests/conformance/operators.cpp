@@ -94,9 +94,12 @@ SliceOptions sliced(Arguments& a, int first) {
 }
 
 Tensor narrowed(Arguments& a) {
+  const int axis = a.integer("1");
+  const int length = a.integer("3");
+  const Tensor& x = a.x();
   const int start = a.is_tensor("2") ? a.tensor("2").item<int>() : a.integer("2");
-  const int end = start + a.integer("3");
-  return slice(a.x(), {a.integer("1"), start, start < 0 && end >= 0 ? INT32_MAX : end});
+  const int end = start + length;
+  return slice(x, {axis, start, start < 0 && end >= 0 ? INT32_MAX : end});
 }
 
 Results split_by_sizes(Arguments& a) {
@@ -250,7 +253,37 @@ Tensor short_time_transform(Arguments& a) {
       {a.integer("hop_length"), a.tensor("window"), a.flag("center", true), a.flag("normalized")});
 }
 
+/// The sign of a factor's vector is open, so cases.py squares the factors too.
+Results squares(Results factors) {
+  for (Tensor& factor : factors) factor = factor * factor;
+  return factors;
+}
+
+Results singular_factors(Arguments& a, bool is_full) {
+  lacks(is_full && a.x().size(-1) != a.x().size(-2), "full matrices");
+  const auto [u, s, vh] = svd(a.x());
+  return squares({u, s, vh});
+}
+
 // clang-format off
+std::vector<Entry> matrix_entries() {
+  return {
+      OP("linalg.cholesky linalg.cholesky_ex", cholesky(a.x(), {a.flag("upper")})),
+      OP("cholesky_solve", cholesky_solve(a.x(), a.tensor("1"), {a.flag("upper")})),
+      OP("linalg.solve linalg.solve_ex", solve(a.x(), a.tensor("1"))),
+      OP("linalg.solve_triangular", solve_triangular(a.fixed("left", 1).x(), a.tensor("1"), {a.flag("upper"), a.flag("unitriangular")})),
+      OP("triangular_solve", solve_triangular(a.tensor("1"), a.x(), {.upper = true})),
+      OP("linalg.inv linalg.inv_ex", inverse(a.x())),
+      OP("linalg.slogdet", Results{slogdet(a.x()).sign, slogdet(a.x()).logabsdet}),
+      OP("linalg.qr", squares({qr(a.x()).q, qr(a.x()).r})),
+      OP("linalg.eigh", squares({eigh(a.ignoring("UPLO").x()).eigenvalues, eigh(a.x()).eigenvectors})),
+      OP("linalg.eigvalsh", eigh(a.ignoring("UPLO").x()).eigenvalues),
+      OP("linalg.svd", singular_factors(a, a.flag("full_matrices", true))),
+      OP("svd", [](Results usv) { return Results{usv[0], usv[1], transpose(usv[2])}; }(singular_factors(a, !a.flag("some", true)))),
+      OP("linalg.svdvals", svd(a.x()).s),
+  };
+}
+
 std::vector<Entry> element_entries() {
   return {
       UNARY(abs), UNARY(neg), UNARY(sqrt), UNARY(rsqrt), UNARY(exp), UNARY(expm1), UNARY(log),
@@ -488,8 +521,8 @@ std::vector<Entry> network_entries() {
 const std::map<std::string, Operator>& operators() {
   static const std::map<std::string, Operator> all = [] {
     std::map<std::string, Operator> table;
-    for (const auto& entries :
-         {element_entries(), reduction_entries(), shape_entries(), network_entries()}) {
+    for (const auto& entries : {element_entries(), reduction_entries(), shape_entries(),
+                                network_entries(), matrix_entries()}) {
       for (const Entry& entry : entries) {
         std::istringstream names(entry.names);
         for (std::string name; names >> name;) table.emplace(name, entry.call);

@@ -24,6 +24,8 @@ ON_PURPOSE = {
     "cross_entropy|nll_loss": "0 has -?0 at 0, not -?nan",  # the mean over no labels
     "silu|mish": "0 has -?0 at .*, not -?nan",  # the limit at minus infinity
     "hardtanh|relu6": "d0 has .*, not 0",  # `clamp` passes the gradient on its bounds
+    "fmod": "d1 has .*",  # by the whole quotient that was taken off, where a / b rounds to the next
+    "hypot": "d0 has .*, not -?0",  # the true slope, where the length overflows
     "index_copy": "d3 has 0 at .*",  # a value that a later one overwrites has no gradient
 }
 
@@ -56,8 +58,14 @@ def few_of(passed: dict[str, Case]) -> dict[str, Case]:
 
     def is_telling(case: Case) -> bool:
         tensors = [*case.arguments.values(), *case.answers.values()]
-        is_tame = all(bool((x.to_dense().abs() < 1e4).all()) for x in tensors if x.is_floating_point())
-        return is_tame and case.size() <= MOST_IN_SAMPLE and case.arguments.get("0", tensors[0]).numel() > 3
+        is_tame = all(
+            bool((x.to_dense().abs() < 1e4).all()) for x in tensors if x.is_floating_point()
+        )
+        return (
+            is_tame
+            and case.size() <= MOST_IN_SAMPLE
+            and case.arguments.get("0", tensors[0]).numel() > 3
+        )
 
     left = {name: case for name, case in passed.items() if case.answers and is_telling(case)}
     chosen: dict[str, Case] = {}
@@ -108,7 +116,9 @@ def main() -> int:
     totals["left out"] += len(unstored)
     print(f"PyTorch {torch.__version__}:", ", ".join(f"{n} {v}" for v, n in totals.most_common()))
     wanted = differentiable()
-    print(f"{len(present & wanted)} of {len(wanted)} differentiable operators are one call in Spool")
+    print(
+        f"{len(present & wanted)} of {len(wanted)} differentiable operators are one call in Spool"
+    )
     if flags.verbose and not flags.operators:
         print("missing:", *sorted(wanted - present))
     return 1 if totals["wrong"] else 0

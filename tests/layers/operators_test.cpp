@@ -72,7 +72,7 @@ TEST_CASE("functions keep a half dtype, and round about once" * heavy) {
     const std::vector<Tensor> got = in(DType::bf16);
     const std::vector<Tensor> want = in(DType::f64);
     for (std::size_t n = 0; n < got.size(); ++n) {
-      CHECK(got[n].dtype() == (is_floating(want[n].dtype()) ? DType::bf16 : want[n].dtype()));
+      CHECK(got[n].dtype() == (want[n].dtype() == DType::f64 ? DType::bf16 : want[n].dtype()));
       CHECK_CLOSE(got[n], 8e-3, numbers(want[n]));
     }
   }

@@ -189,7 +189,9 @@ class Unet(Workload):
         self.add(f"{name}.bias", outputs, scale=inputs**-0.5 / side)
 
     def convolve(self, name: str, x: Tensor) -> Tensor:
-        return F.conv2d(x, self.params[f"{name}.weight"], self.params[f"{name}.bias"], padding="same")
+        return F.conv2d(
+            x, self.params[f"{name}.weight"], self.params[f"{name}.bias"], padding="same"
+        )
 
     def block(self, name: str, x: Tensor) -> Tensor:
         for unit in (f"{name}.0", f"{name}.1"):
@@ -237,7 +239,9 @@ class Graph(Workload):
         sent, taken = ((h * self.params[f"{name}.{end}"]).sum(2) for end in ("from", "to"))
         scores = F.leaky_relu(sent.index_select(0, source) + taken.index_select(0, target), 0.2)
         index = target[:, None].expand_as(scores)
-        most = torch.zeros_like(sent).scatter_reduce_(0, index, scores.detach(), "amax", include_self=False)
+        most = torch.zeros_like(sent).scatter_reduce_(
+            0, index, scores.detach(), "amax", include_self=False
+        )
         terms = (scores - most.index_select(0, target)).exp()
         weights = terms / arriving(terms).index_select(0, target)
         return F.elu(arriving(h.index_select(0, source) * weights.unsqueeze(2)))
