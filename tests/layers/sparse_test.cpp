@@ -118,6 +118,7 @@ TEST_CASE("sparse steps are the same replayed, made dense, and resumed with a wa
 }
 
 TEST_CASE("a sparse step takes no memory like the table's") {
+  const RuntimeScope on_host(Runtime::on(Device()));  // a GPU lists the terms of every position
   Embedding table(20000, 8, {.sparse = true});
   Adam adam(table);
   Runtime& runtime = Runtime::current();

@@ -67,6 +67,12 @@ __device__ void copy_rows(const MoveRows& call) {
 template <class T, class Index>
 __device__ void sum_list(const MoveRows& call, const T* source, Integer first, Integer position,
                          Index column, Index inner) {
+  const bool scatters = call.starts != nullptr;
+  const Integer begin = scatters ? call.starts[position] : position;
+  const Integer end = scatters ? call.starts[position + 1] : position + 1;
+  // A sparse update adds to few rows of a large table, and must not read and write the others.
+  if (call.adds && begin == end) return;
+
   const int depth = smaller(call.depth, call.outer - first);
   const Index source_step = call.sources * inner;
   const Integer target_step = call.targets * inner;
@@ -76,9 +82,7 @@ __device__ void sum_list(const MoveRows& call, const T* source, Integer first, I
   for (int d = 0; d < MoveRows::most_depth; ++d)
     sums[d] = call.adds && d < depth ? target[d * target_step] : 0;
 
-  const bool scatters = call.starts != nullptr;
-  const Integer end = scatters ? call.starts[position + 1] : position + 1;
-  for (Integer entry = scatters ? call.starts[position] : position; entry < end; ++entry) {
+  for (Integer entry = begin; entry < end; ++entry) {
     const Integer from = call.index[entry];
     if (!is_position(from, call.sources)) continue;
     const T scale =
