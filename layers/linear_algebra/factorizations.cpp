@@ -46,12 +46,42 @@ struct Cholesky {
     c.backend().linear_algebra(MatrixMethod::cholesky, {symmetric_input(c)}, {c.output()});
   }
   void backward(Backward& c) const {
-    const Tensor upper =
-        transpose(is_half(c.output().dtype()) ? cholesky(widened(c.input())) : c.output());
-    const Tensor product = matmul(upper, widened(c.output_grad()));
-    const Tensor p = where(is_diagonal(upper), 0.5 * product, where(is_lower(upper), product, 0));
+    const Tensor l = is_half(c.output().dtype()) ? cholesky(widened(c.input())) : c.output();
+    c.pass(0, gradient(c, l, widened(c.output_grad())));
+  }
+
+  static Tensor gradient(const Context& c, const Tensor& l, const Tensor& dl) {
+    static const Formula half_of_lower = [](Value x, Value row, Value column) {
+      return select(row > column, x, select(row == column, 0.5 * x, 0));
+    };
+    if (l.size(-1) > largest_whole) return gradient_by_blocks(c, l, dl);
+    const Tensor upper = transpose(l);
+    const Tensor p = c.backend().empty(l.shape(), l.dtype());
+    c.run(half_of_lower, {matmul(upper, dl), row_numbers(p), column_numbers(p)}, {p});
     const Tensor half_way = solve_triangular(upper, p, {.upper = true});
-    c.pass(0, symmetric_part(solve_triangular(upper, transpose(half_way), {.upper = true})));
+    Tensor da = c.backend().empty_like(p);
+    symmetrize(c, solve_triangular(upper, transpose(half_way), {.upper = true}), da);
+    return da;
+  }
+
+  // The chain rule through l00 = cholesky(a00), l10 = a10 l00^-T and l11 = cholesky(a11 - l10
+  // l10^T) takes a quarter of the work, since it multiplies few of the zeros above the diagonal.
+  static constexpr std::int64_t largest_whole = 128;
+  static Tensor gradient_by_blocks(const Context& c, const Tensor& l, const Tensor& dl) {
+    const auto block = [middle = l.size(-1) / 2](const Tensor& x, int row, int column) {
+      const auto half = [&](int axis, int which) {
+        return which == 0 ? SliceOptions{axis, 0, middle} : SliceOptions{axis, middle};
+      };
+      return slice(slice(x, half(-2, row)), half(-1, column));
+    };
+    const Tensor l00 = block(l, 0, 0);
+    const Tensor l10 = block(l, 1, 0);
+    const Tensor da11 = gradient(c, block(l, 1, 1), block(dl, 1, 1));
+    // The two blocks off the diagonal get half each.
+    const Tensor half_dl10 = 0.5 * block(dl, 1, 0) - matmul(da11, l10);
+    const Tensor da01 = solve_triangular(transpose(l00), transpose(half_dl10), {.upper = true});
+    const Tensor da00 = gradient(c, l00, block(dl, 0, 0) - 2 * matmul(da01, l10));
+    return concat({concat({da00, da01}, -1), concat({transpose(da01), da11}, -1)}, -2);
   }
 };
 

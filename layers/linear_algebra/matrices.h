@@ -35,23 +35,26 @@ inline std::int64_t shorter_side(const Inference& c) {
 inline Tensor widened(const Tensor& x) { return is_half(x.dtype()) ? cast(x, DType::f32) : x; }
 
 /// The row numbers [M, 1] and the column numbers [N] of these matrices. Comparing the two gives a
-/// triangle or the diagonal.
+/// triangle or the diagonal. They are real, since formulas compare those fastest.
 inline Tensor row_numbers(const Tensor& x) {
-  return unsqueeze(arange(x.size(-2), {DType::i64, x.device()}), -1);
+  return unsqueeze(arange(x.size(-2), {compute_dtype(x.dtype()), x.device()}), -1);
 }
 inline Tensor column_numbers(const Tensor& x) {
-  return arange(x.size(-1), {DType::i64, x.device()});
+  return arange(x.size(-1), {compute_dtype(x.dtype()), x.device()});
 }
 inline Tensor is_diagonal(const Tensor& x) { return row_numbers(x) == column_numbers(x); }
 inline Tensor is_lower(const Tensor& x) { return row_numbers(x) >= column_numbers(x); }
 
-inline Tensor symmetric_part(const Tensor& x) { return 0.5 * x + 0.5 * transpose(x); }
+/// Writes the mean of `x` and its transpose.
+inline void symmetrize(const Context& c, const Tensor& x, Destination target) {
+  static const Formula halfway = [](Value a, Value b) { return 0.5 * a + 0.5 * b; };
+  c.run(halfway, {x, view::transpose(x)}, {target});
+}
 
-/// The same for a forward pass, in its input's compute dtype.
+/// That of the input, in its compute dtype.
 inline Tensor symmetric_input(const Forward& c) {
-  static const Formula halfway = [](Value x, Value y) { return 0.5 * x + 0.5 * y; };
   Tensor result = c.backend().empty(c.input().shape(), compute_dtype(c.input().dtype()));
-  c.run(halfway, {c.input(), view::transpose(c.input())}, {result});
+  symmetrize(c, c.input(), result);
   return result;
 }
 

@@ -59,8 +59,11 @@ struct SolveTriangular : LinearSystem {
     const Tensor a = widened(c.input(0));
     const Tensor db = solve_triangular(transpose(a), widened(c.output_grad()), {.upper = !upper});
     if (c.wants(0)) {
-      const Tensor is_read = upper ? transpose(is_lower(a)) : is_lower(a);
-      c.pass(0, where(is_read, matmul(-db, transpose(widened(c.output()))), 0));
+      static const Formula within = [](Value x, Value i, Value j) { return select(i >= j, x, 0); };
+      const Tensor whole = matmul(-db, transpose(widened(c.output())));
+      const Tensor row = row_numbers(a);
+      const Tensor column = column_numbers(a);
+      c.run(within, {whole, upper ? column : row, upper ? row : column}, {c.input_grad(0)});
     }
     c.pass(1, db);
   }

@@ -39,6 +39,28 @@ TEST_CASE("factors multiply to the matrix, also a wide, large or deficient one" 
     CHECK_CLOSE(matmul(a, cholesky_solve(b, cholesky(a, {upper}), {upper})), 1e-12, numbers(b));
 }
 
+TEST_CASE("large triangles with many columns, also where their inverse would be too coarse" *
+          heavy) {
+  seed(2);
+  const Tensor rows = unsqueeze(arange(70), 1);
+  const Tensor noise = where(rows > arange(70), uniform({2, 70, 70}, -0.1, 0.1, f64), nan_value);
+  const Tensor tame = where(rows == arange(70), 2, noise);
+  // The inverse of this one has elements up to 2^68, but its products with integers are exact.
+  const Tensor wild = where(rows > arange(70), -1, identity_matrix(70));
+  const Tensor x = cast(random_integers({2, 70, 65}, -9, 9), DType::f64);
+  for (const auto& [lower, tolerance] : {std::pair{tame, 1e-5}, {wild, 0.0}}) {
+    for (const bool upper : {false, true}) {
+      const auto turned = [&](const Tensor& a) { return upper ? transpose(a) : a; };
+      const Tensor b = cast(matmul(turned(where(rows >= arange(70), lower, 0)), x), DType::f32);
+      CHECK_CLOSE(solve_triangular(cast(turned(lower), DType::f32), b, {upper}), tolerance,
+                  numbers(x));
+    }
+  }
+  const Tensor late_fault = stack({identity_matrix(70), where(rows < 69, identity_matrix(70), 0)});
+  CHECK_REFUSED("matrix [1] of the batch is singular", solve_triangular(late_fault, x, {}));
+  CHECK_REFUSED("matrix [1] of the batch is not positive definite", cholesky(late_fault));
+}
+
 TEST_CASE("gradients of factors of wide, square and tall matrices" * heavy) {
   seed(1);
   for (const Shape& shape : {Shape{3, 5}, {4, 4}, {2, 5, 3}}) {
@@ -49,6 +71,14 @@ TEST_CASE("gradients of factors of wide, square and tall matrices" * heavy) {
   CHECK(gradcheck(*make_layer("eigh", {}), {normal({5, 5}, f64)}).passed);
   const auto factor = [](const Tensor& a) { return cholesky(a + 9 * identity_matrix(5)); };
   CHECK(gradcheck(factor, {normal({5, 5}, f64)}).passed);
+
+  // A large factor's gradient goes by blocks. Each input here moves every element of a matrix.
+  const Tensor directions = normal({3, 259, 259}, f64);
+  const auto large = [&](const Tensor& steps) {
+    const Tensor a = directions * reshape(steps, {3, 1, 1}) + 99 * identity_matrix(259);
+    return sum(cholesky(a) * transpose(directions));
+  };
+  CHECK(gradcheck(large, {ones({3}, f64)}, {.step = 1e-4}).passed);
 }
 
 TEST_CASE("equal eigenvalues and singular values have gradients of their own") {
