@@ -129,6 +129,8 @@ std::span<const Workload> workloads() {
       {"sketch-image", [](Inputs& inputs) { return sketch(inputs, {16, 49, 512}, 8192, 200); }},
       {"sketch-vector", [](Inputs& inputs) { return sketch(inputs, {64, 1, 2048}, 16000, 10); }},
       {"gpt", gpt},
+      {"recommender", recommender},
+      {"gaussian-process", gaussian_process},
   });
   return all;
 }

@@ -31,4 +31,10 @@ Loss chain(Inputs& inputs, std::int64_t length);
 /// The copy task, on the model of spool-ntm.
 Loss copying(Inputs& inputs, std::int64_t batch, std::int64_t length);
 
+/// Matrix factorization: 1,024 pairs of rows of a sparse table of 1,000,000 x 64.
+Loss recommender(Inputs& inputs);
+
+/// Minus the log likelihood of 500 points, per point, with a length scale for each of 4 features.
+Loss gaussian_process(Inputs& inputs);
+
 }  // namespace bench

@@ -21,6 +21,8 @@ CLASSES = {
     "sketch-image": 200,
     "sketch-vector": 10,
     "gpt": 256,
+    "recommender": 2,
+    "gaussian-process": None,
 }
 
 

@@ -21,7 +21,9 @@ def question_and_answer(model: Workload) -> dict[str, Tensor]:
     loss = model.loss()
     loss.backward()
     tensors["loss"] = loss.detach().float()
-    return tensors | {f"grad.{k}": v.grad.float() for k, v in model.params.items()}
+    return tensors | {
+        f"grad.{k}": v.grad.to_dense().float().contiguous() for k, v in model.params.items()
+    }
 
 
 def main(folder: Path) -> None:

@@ -15,6 +15,7 @@ from torch import Tensor
 class Workload:
     params: dict[str, Tensor]
     batch: dict[str, Tensor]
+    is_sparse = False  # then its gradients are, and it needs SparseAdam
 
     def __init__(self) -> None:
         self.params, self.batch = {}, {}
@@ -300,6 +301,49 @@ class Sketch(Workload):
         return F.cross_entropy(self.linear("fc", z), self.batch["label"])
 
 
+class Recommender(Workload):
+    """Matrix factorization: 1,024 pairs of rows of a sparse table of 1,000,000 x 64."""
+
+    is_sparse = True
+
+    def __init__(self, rows: int = 1_000_000, width: int = 64, batch: int = 1024) -> None:
+        super().__init__()
+        self.add("table", rows, width, scale=0.2)
+        self.batch = {
+            "user": torch.randint(0, rows // 2, (batch,)),
+            "item": torch.randint(rows // 2, rows, (batch,)),
+            "liked": torch.randint(0, 2, (batch,)).float(),
+        }
+
+    def loss(self) -> Tensor:
+        user, item = (
+            F.embedding(self.batch[name], self.params["table"], sparse=True)
+            for name in ("user", "item")
+        )
+        return F.binary_cross_entropy_with_logits((user * item).sum(1), self.batch["liked"])
+
+
+class GaussianProcess(Workload):
+    """Minus the log likelihood of 500 points, per point, with a length scale for each feature."""
+
+    def __init__(self, points: int = 500, features: int = 4) -> None:
+        super().__init__()
+        self.add("log_length", features, scale=0.1)
+        self.add("log_signal", 1, scale=0.1)
+        self.add("log_noise", 1, scale=0.1, mean=-1.0)
+        self.batch = {"x": torch.randn(points, features), "y": torch.randn(points, 1)}
+
+    def loss(self) -> Tensor:
+        z = self.batch["x"] / self.params["log_length"].exp()
+        half_square = 0.5 * (z * z).sum(1, keepdim=True)
+        closeness = z @ z.T - half_square - half_square.T
+        noise = torch.diag(self.params["log_noise"].exp().expand(len(z)))
+        factor = torch.linalg.cholesky((closeness + self.params["log_signal"]).exp() + noise)
+        white = torch.linalg.solve_triangular(factor, self.batch["y"], upper=False)
+        fit = 0.5 * (white * white).mean()
+        return fit + factor.diagonal().log().mean() + 0.5 * math.log(2 * math.pi)
+
+
 class Gpt(Workload):
     """A byte-level transformer: 4 pre-norm blocks, width 128, 4 heads, 128 tokens, batch 16."""
 
@@ -357,4 +401,6 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "sketch-image": lambda: Sketch(batch=16, places=49, channels=512, out_dim=8192, classes=200),
     "sketch-vector": lambda: Sketch(batch=64, places=1, channels=2048, out_dim=16000, classes=10),
     "gpt": Gpt,
+    "recommender": Recommender,
+    "gaussian-process": GaussianProcess,
 }

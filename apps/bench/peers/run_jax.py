@@ -130,6 +130,18 @@ def gpt(p: Arrays, b: Arrays) -> Array:
     return cross_entropy(norm("norm", x) @ p["token"].T, b["label"])
 
 
+def gaussian_process(p: Arrays, batch: Arrays) -> Array:
+    z = batch["x"] / jnp.exp(p["log_length"])
+    half_square = 0.5 * (z * z).sum(1, keepdims=True)
+    closeness = z @ z.T - half_square - half_square.T
+    noise = jnp.exp(p["log_noise"]) * jnp.eye(len(z))
+    factor = jnp.linalg.cholesky(jnp.exp(closeness + p["log_signal"]) + noise)
+    white = jax.scipy.linalg.solve_triangular(factor, batch["y"], lower=True)
+    return (
+        0.5 * (white * white).mean() + jnp.log(jnp.diag(factor)).mean() + 0.5 * jnp.log(2 * jnp.pi)
+    )
+
+
 LOSSES: dict[str, Callable[[Arrays, Arrays], Array]] = {
     "chain": chain,
     "ntm-1": ntm,
@@ -139,6 +151,7 @@ LOSSES: dict[str, Callable[[Arrays, Arrays], Array]] = {
     "sketch-image": sketch,
     "sketch-vector": sketch,
     "gpt": gpt,
+    "gaussian-process": gaussian_process,
 }
 ADAM = optax.adam(1e-3)
 
@@ -155,7 +168,9 @@ def updater(name: str) -> Callable[[Any, Arrays], tuple[Any, Array]]:
     return jax.jit(update, donate_argnums=0)
 
 
-def stepper(name: str, inputs: str) -> Step:
+def stepper(name: str, inputs: str) -> Step | None:
+    if name not in LOSSES:
+        return None  # Optax has no sparse update, for one
     tensors = load_file(f"{inputs}/{name}.safetensors")
     params, batch = (
         {k.removeprefix(kind): jnp.asarray(v) for k, v in tensors.items() if k.startswith(kind)}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from models import WORKLOADS, Chain, Ntm
+from models import WORKLOADS, Chain, GaussianProcess, Ntm
 from timing import Step, command_line, median_seconds, names_in, report
 from torch import Tensor
 
@@ -45,9 +45,17 @@ def stepper(name: str, device: str, mode: str) -> Step | None:
         layout = torch.channels_last if value.dim() == 4 else torch.contiguous_format
         model.params[key] = value.detach().to(device, memory_format=layout).requires_grad_()
     model.batch = {key: value.to(device) for key, value in model.batch.items()}
-    optimizer = torch.optim.Adam(model.params.values(), fused=True, capturable=mode == "graph")
+    optimizer = (
+        torch.optim.SparseAdam(model.params.values())
+        if model.is_sparse
+        else torch.optim.Adam(model.params.values(), fused=True, capturable=mode == "graph")
+    )
 
     loss_of = model.loss
+    if model.is_sparse and mode != "eager":
+        return None  # it has no product, and sparse gradients can be neither compiled nor captured
+    if mode == "graph" and isinstance(model, GaussianProcess):
+        return None  # the factorization waits for the device, to check its result
     if mode == "onednn" and isinstance(model, Chain | Ntm):
         return None  # their products are too small to pay for a call into Python
     if mode == "compile" and isinstance(model, Chain):
