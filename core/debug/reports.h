@@ -10,6 +10,11 @@ namespace spool {
 
 /// A table of the parameters, with their shapes and counts; which are tied; and the totals.
 std::string summary(const Parameters& parameters);
+template <Module M>
+  requires(!Module<const M>)
+std::string summary(const M& module) {
+  return summary(Parameters(const_cast<M&>(module)));
+}
 
 /// The names of those that are not frozen and have no gradient. Ask between backward and the step.
 std::vector<std::string> without_gradient(const Parameters& parameters);

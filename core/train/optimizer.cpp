@@ -20,6 +20,13 @@ void check_group_setting(double value) {
     fail("lr_scale and weight_decay must be numbers of at least 0, not {}", value);
 }
 
+void visit_group(Visitor& v, const std::string& name, std::optional<GroupOptions>& group) {
+  if (!group) return;
+  GroupOptions& options = *group;
+  v(name + ".lr_scale", options.lr_scale);
+  v(name + ".weight_decay", options.weight_decay);
+}
+
 }  // namespace
 
 Optimizer::Optimizer(Parameters parameters, double lr)
@@ -149,9 +156,7 @@ void Optimizer::visit_holdings(Visitor& v, std::vector<Holdings>& holdings) cons
     auto& [group, state] = *next++;
     for (std::size_t kind = 0; kind < kinds_.size(); ++kind)
       v(name + "." + kinds_[kind].name, state[kind]);
-    if (!group) continue;
-    v(name + ".lr_scale", group->lr_scale);
-    v(name + ".weight_decay", group->weight_decay);
+    visit_group(v, name, group);
   }
 }
 

@@ -65,9 +65,11 @@ TEST_CASE("a dtype alone, without changing what braces or a program's own overlo
     CHECK_EQ(x.dtype(), DType::f64);
   CHECK_EQ(zeros({2}, {}).dtype(), DType::f32);
   CHECK_EQ(arange(2, {}).dtype(), DType::f32);
-  CHECK_GT(mean(normal({50}, {9})).item(), 8);
   CHECK_EQ(normal({2}, {}).dtype(), DType::f32);
+#ifndef __clang__  // which warns of braces around a number
+  CHECK_GT(mean(normal({50}, {9})).item(), 8);
   CHECK_VALUES(uniform({1}, {1}), {1});
+#endif
 
   using namespace own_operators;
   Parameter x(ones({1}));
@@ -100,8 +102,7 @@ TEST_CASE("containers are visited, const models saved, and ties shown") {
   std::string names;
   for (const auto& [name, entry] : TensorFile(folder.file).entries()) names += name + " ";
   CHECK_EQ(names, "array.0 named.a numbered.7 owned.weight plain.0 tied.0.weight tied.1.weight ");
-  Parts other;
-  CHECK_NE(summary(other).find("tied.1.weight  tied to tied.0.weight\n"), std::string::npos);
+  CHECK_NE(summary(parts).find("tied.1.weight  tied to tied.0.weight\n"), std::string::npos);
 }
 
 TEST_CASE("another model's file is refused in a few lines") {

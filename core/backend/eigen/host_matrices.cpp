@@ -60,8 +60,10 @@ std::string_view solve(MatrixMethod method, const Matrix& a, Matrix x, Results r
   bool is_regular = false;
   if (method == MatrixMethod::solve) {
     const Eigen::PartialPivLU<Matrix> factored(a);
-    x = factored.permutationP() * x;
-    if (x.size() > 0) factored.matrixLU().triangularView<Eigen::UnitLower>().solveInPlace(x);
+    if (x.size() > 0) {
+      x = factored.permutationP() * x;
+      factored.matrixLU().triangularView<Eigen::UnitLower>().solveInPlace(x);
+    }
     is_regular = substitute<Eigen::Upper>(factored.matrixLU(), x);
   } else {
     is_regular = method == MatrixMethod::solve_lower ? substitute<Eigen::Lower>(a, x)
