@@ -178,7 +178,10 @@ inline Tensor logcumsumexp(const Tensor& x, AxisOptions along) {
   return logcumsumexp(x, along.axis);
 }
 /// With the axis by name.
-inline Tensor diff(const Tensor& x, AxisOptions along) { return diff(x, along.axis); }
+inline Tensor diff(const Tensor& x, AxisOptions along) { return diff(x, 1, along.axis); }
+inline Tensor diff(const Tensor& x, int times, AxisOptions along) {
+  return diff(x, times, along.axis);
+}
 /// With the axis by name.
 inline Tensor concat(List<Tensor> parts, AxisOptions along) { return concat(parts, along.axis); }
 /// With the axis by name.

@@ -11,16 +11,27 @@
 
 namespace spool {
 
+/// max(x, 0)
 Tensor relu(Tensor x);
+/// 1 / (1 + exp(-x))
 Tensor sigmoid(Tensor x);
+/// The hyperbolic tangent.
 Tensor tanh(Tensor x);
+/// log(1 + exp(x)), without overflow.
 Tensor softplus(Tensor x);
+/// x sigmoid(x)
 Tensor silu(Tensor x);
 
-enum class GeluApproximation : std::uint8_t { none, tanh };
-struct GeluOptions {
-  GeluApproximation approximate = GeluApproximation::none;
+/// How `gelu` finds its probability.
+enum class GeluApproximation : std::uint8_t {
+  none,  ///< by the error function
+  tanh,  ///< by the cheaper form that GPT-2 uses
 };
+/// The settings of `gelu`.
+struct GeluOptions {
+  GeluApproximation approximate = GeluApproximation::none;  ///< whether it is exact
+};
+/// x times the probability that a standard normal is below x.
 Tensor gelu(Tensor x, const GeluOptions& options = {});
 
 /// The settings of `leaky_relu`.
@@ -49,35 +60,58 @@ Tensor log_sigmoid(const Tensor& x);
 /// The first half of an axis, times the sigmoid of the second half.
 Tensor glu(const Tensor& x, const AxisOptions& options = {});
 
+/// The settings of `signed_sqrt`.
 struct SignedSqrtOptions {
-  double eps = 1e-4;
+  double eps = 1e-4;  ///< the square of the width of the smooth part
 };
+/// sign(x) sqrt(|x|), made smooth through 0 so that its gradient is bounded.
 Tensor signed_sqrt(Tensor x, const SignedSqrtOptions& options = {});
 
-enum class SumType : std::uint8_t { sum_v1, sum_v2 };
-enum class ActType : std::uint8_t { act_v1, act_v2 };
-struct ShiftReluOptions {
-  SumType sum_type = SumType::sum_v1;
-  ActType act_type = ActType::act_v1;
-  double slope = 0;
-  double shift = 0;
-  double range = 0;
+/// What `shift_relu` takes as one group of elements.
+enum class SumType : std::uint8_t {
+  sum_v1,  ///< an item of the batch
+  sum_v2,  ///< one channel of an item
 };
+/// Which activation `shift_relu` applies.
+enum class ActType : std::uint8_t {
+  act_v1,  ///< bends at the shift, with `slope` below it
+  act_v2,  ///< adds the shift, and then is `relu`
+};
+/// The settings of `shift_relu`.
+struct ShiftReluOptions {
+  SumType sum_type = SumType::sum_v1;  ///< which elements share a shift
+  ActType act_type = ActType::act_v1;  ///< the activation
+  double slope = 0;                    ///< the gradient below the shift
+  double shift = 0;                    ///< the shift outside training
+  double range = 0;                    ///< of the shift's random part, in training
+};
+/// A ReLU with a shift for each group of elements; the layer reference has its formulas.
 Tensor shift_relu(Tensor x, const ShiftReluOptions& options = {});
 
+/// The settings of `dropout`.
 struct DropoutOptions {
-  double p = 0.5;
+  double p = 0.5;  ///< the probability of dropping an element
 };
+/// In training, zeroes each element with probability p, and scales the others by 1 / (1 - p).
 Tensor dropout(Tensor x, const DropoutOptions& options = {});
 
+/// e to the power x.
 Tensor exp(Tensor x);
+/// The natural logarithm.
 Tensor log(Tensor x);
+/// log(1 + x), accurate near 0.
 Tensor log1p(Tensor x);
+/// The square root.
 Tensor sqrt(Tensor x);
+/// |x|, with gradient 0 at 0.
 Tensor abs(Tensor x);
+/// The sine, of radians.
 Tensor sin(Tensor x);
+/// The cosine, of radians.
 Tensor cos(Tensor x);
+/// -x
 Tensor neg(Tensor x);
+/// `neg`, or `sub` between two terms.
 inline Tensor operator-(Tensor x) { return neg(std::move(x)); }
 
 /// 1 / sqrt(x)
@@ -147,12 +181,15 @@ struct NanToNumOptions {
 /// `x` with finite numbers in place of NaN and the infinities.
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
 
+/// The settings of `clamp`.
 struct ClampOptions {
-  double min = -std::numeric_limits<double>::infinity();
-  double max = std::numeric_limits<double>::infinity();
+  double min = -std::numeric_limits<double>::infinity();  ///< the lower bound
+  double max = std::numeric_limits<double>::infinity();   ///< the upper bound
 };
+/// x, kept between two bounds. The gradient passes on the bounds too.
 Tensor clamp(Tensor x, const ClampOptions& options);
 
+/// The values in another dtype. Reals round to nearest, or toward zero for an integer dtype.
 Tensor cast(const Tensor& x, DType dtype);
 /// The same elements, through which no gradient passes.
 Tensor detach(const Tensor& x);
@@ -181,16 +218,26 @@ class Term {
 
 // These broadcast as NumPy does, and promote dtypes as PyTorch does.
 
+/// a + b
 Tensor add(const Term& a, const Term& b);
+/// a - b
 Tensor sub(const Term& a, const Term& b);
+/// a times b.
 Tensor mul(const Term& a, const Term& b);
+/// a / b, a real also for integers.
 Tensor div(const Term& a, const Term& b);
+/// a to the power b.
 Tensor pow(const Term& a, const Term& b);
+/// The larger of the two, or NaN if either is. A tie shares the gradient.
 Tensor maximum(const Term& a, const Term& b);
+/// The smaller of the two, likewise.
 Tensor minimum(const Term& a, const Term& b);
+/// `add`
 inline Tensor operator+(const Term& a, const Term& b) { return add(a, b); }
 inline Tensor operator-(const Term& a, const Term& b) { return sub(a, b); }
+/// `mul`
 inline Tensor operator*(const Term& a, const Term& b) { return mul(a, b); }
+/// `div`
 inline Tensor operator/(const Term& a, const Term& b) { return div(a, b); }
 
 /// What is left of `a` after dividing by `b` and rounding down, so it has the sign of `b`.
@@ -208,11 +255,17 @@ Tensor hypot(const Tensor& a, const Tensor& b);
 /// x log(y), or 0 where x is 0 and y is not NaN.
 Tensor xlogy(const Tensor& x, const Tensor& y);
 
+/// Where the two are equal, as bool.
 Tensor operator==(const Term& a, const Term& b);
+/// Where they differ, as bool.
 Tensor operator!=(const Term& a, const Term& b);
+/// Where a is less than b, as bool.
 Tensor operator<(const Term& a, const Term& b);
+/// Where a is at most b, as bool.
 Tensor operator<=(const Term& a, const Term& b);
+/// Where a is greater than b, as bool.
 Tensor operator>(const Term& a, const Term& b);
+/// Where a is at least b, as bool.
 Tensor operator>=(const Term& a, const Term& b);
 
 /// Whether both are other than 0, as bool.
@@ -232,6 +285,7 @@ Tensor operator^(const Tensor& a, const Tensor& b);
 /// `logical_not`. To ask whether a tensor exists, call `defined()`.
 Tensor operator!(const Tensor& x);
 
+/// Each element from one of the two, as the bool `condition` says. All three broadcast.
 Tensor where(const Tensor& condition, const Term& if_true, const Term& if_false);
 
 /// (1 - weight) * start + weight * end

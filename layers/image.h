@@ -25,21 +25,23 @@ struct Size3d {
   Size2d plane;        ///< for the axes H and W
 };
 
+/// The settings of `conv2d`.
 struct Conv2dOptions {
-  Size2d stride = 1;
-  Size2d padding = 0;
-  Size2d dilation = 1;
-  std::int64_t groups = 1;
+  Size2d stride = 1;        ///< from one window to the next
+  Size2d padding = 0;       ///< zeros on each side, or `same_padding`
+  Size2d dilation = 1;      ///< from one tap to the next
+  std::int64_t groups = 1;  ///< into how many independent parts the channels fall
 };
 /// `weight` is [out, C / groups, kernel H, kernel W], and `bias` is [out] or undefined.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {});
 
+/// The settings of `conv1d`.
 struct Conv1dOptions {
-  std::int64_t stride = 1;
-  std::int64_t padding = 0;
-  std::int64_t dilation = 1;
-  std::int64_t groups = 1;
+  std::int64_t stride = 1;    ///< from one window to the next
+  std::int64_t padding = 0;   ///< zeros on each side, or `same_padding`
+  std::int64_t dilation = 1;  ///< from one tap to the next
+  std::int64_t groups = 1;    ///< into how many independent parts the channels fall
 };
 /// The same on [N, C, L], with a `weight` of [out, C / groups, kernel].
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
@@ -81,15 +83,18 @@ struct ConvTranspose1dOptions {
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose1dOptions& options = {});
 
+/// The windows of a pool on [N, C, H, W].
 struct Pool2dOptions {
-  Size2d kernel_size = 0;  ///< required
-  Size2d stride = 0;       ///< 0 for the kernel's size
-  Size2d padding = 0;
+  Size2d kernel_size = 0;         ///< required
+  Size2d stride = 0;              ///< 0 for the kernel's size
+  Size2d padding = 0;             ///< on each side, at most half the kernel
   Size2d dilation = 1;            ///< from one tap to the next, of a maximum only
   bool ceil_mode = false;         ///< whether there is a last window that overhangs the far side
   bool count_include_pad = true;  ///< whether the padding counts toward a mean's divisor
 };
+/// The largest value in each window, or NaN if there is one. The first such takes the gradient.
 Tensor max_pool2d(const Tensor& x, const Pool2dOptions& options);
+/// The mean of each window.
 Tensor avg_pool2d(const Tensor& x, const Pool2dOptions& options);
 /// With the windows that give a result of this size.
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
@@ -160,8 +165,7 @@ enum class GridPadding : std::uint8_t {
 struct GridSampleOptions {
   Interpolation mode = Interpolation::linear;     ///< how it reads between pixels
   GridPadding padding_mode = GridPadding::zeros;  ///< what lies outside
-  bool align_corners =
-      false;  ///< whether -1 and 1 are the corner pixels' centres, and not their edges
+  bool align_corners = false;  ///< whether -1 and 1 are centres of pixels, and not outer edges
 };
 /// x [N, C, H, W], grid [N, H', W', 2] -> [N, C, H', W']: reads `x` at points (across, down), each
 /// from -1 to 1. With one more axis in both, and points of 3, it reads volumes.

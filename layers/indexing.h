@@ -13,23 +13,28 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& index);
 /// y[..., i, ...] = x[..., index[..., i, ...], ...]. Only on `axis` may the two shapes differ.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);
 
+/// The settings of `sort` and `argsort`.
 struct SortOptions {
-  int axis = -1;
-  bool descending = false;
+  int axis = -1;            ///< of a row
+  bool descending = false;  ///< whether the largest comes first
 };
+/// Elements in order, with their positions.
 struct Sorted {
-  Tensor values;
+  Tensor values;   ///< the elements, through which the gradient passes
   Tensor indices;  ///< i64: where along the axis each came from
 };
 
 // Equal elements keep their order, and NaN counts as the largest.
 
+/// The i64 positions that put each row in order.
 Tensor argsort(const Tensor& x, const SortOptions& options = {});
+/// Each row in order.
 Sorted sort(const Tensor& x, const SortOptions& options = {});
 
+/// The settings of `topk`.
 struct TopkOptions {
-  int axis = -1;
-  bool largest = true;
+  int axis = -1;        ///< of a row
+  bool largest = true;  ///< whether it takes the largest, or else the smallest
 };
 /// In order, from the most extreme.
 Sorted topk(const Tensor& x, std::int64_t k, const TopkOptions& options = {});

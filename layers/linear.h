@@ -25,6 +25,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 /// The rows of `weight` [count, width] that the integers `indices` name.
 Tensor embedding(const Tensor& indices, const Tensor& weight);
 
+/// The settings of `attention`.
 struct AttentionOptions {
   Tensor mask{};        ///< bool, broadcast to [..., L, S]: true where a query may see a key
   bool causal = false;  ///< query i sees only the keys up to i

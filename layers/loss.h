@@ -5,12 +5,17 @@
 namespace spool {
 
 /// What a loss does with its terms.
-enum class Reduction : std::uint8_t { none, mean, sum };
+enum class Reduction : std::uint8_t {
+  none,  ///< returns each
+  mean,  ///< averages them
+  sum,   ///< adds them
+};
 
+/// The settings of `cross_entropy`.
 struct CrossEntropyOptions {
-  std::int64_t ignore_index = -100;
-  double label_smoothing = 0;
-  Reduction reduction = Reduction::mean;
+  std::int64_t ignore_index = -100;  ///< a label that counts for nothing
+  double label_smoothing = 0;        ///< the share of each target that is spread over all classes
+  Reduction reduction = Reduction::mean;  ///< the mean is 0 if no label counts
   Tensor weight{};  ///< [C], of each class; the mean then divides by the labels' weights
 };
 /// `logits` is [N, C, ...] or [C]. `label` has integers, and lacks the axis C; or it has the shape
@@ -29,18 +34,18 @@ Tensor nll_loss(const Tensor& log_probs, const Tensor& label, const NllLossOptio
 
 /// The settings of `ctc_loss`.
 struct CtcLossOptions {
-  std::int64_t blank = 0;  ///< the class that stands for no label
-  Reduction reduction =
-      Reduction::mean;         ///< the mean first divides each term by its target's length
-  bool zero_infinity = false;  ///< whether a target that cannot be aligned counts as 0
+  std::int64_t blank = 0;                 ///< the class that stands for no label
+  Reduction reduction = Reduction::mean;  ///< a mean is of each term over its target's length
+  bool zero_infinity = false;             ///< whether a target that cannot be aligned counts as 0
 };
 /// Connectionist temporal classification: minus the log-probability of all ways to spell `targets`
 /// [N, S] with `log_probs` [T, N, C]. The two lengths are [N], of integers.
 Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
                 const Tensor& target_lengths, const CtcLossOptions& options = {});
 
+/// The settings of a loss that has no others.
 struct LossOptions {
-  Reduction reduction = Reduction::mean;
+  Reduction reduction = Reduction::mean;  ///< what to do with the terms
 };
 // In these, `target` has the shape and dtype of the first argument.
 
@@ -83,12 +88,15 @@ Tensor kl_div(const Tensor& log_probs, const Tensor& target, const KlDivOptions&
 /// |prediction - target|
 Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
 
+/// The square of the difference.
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
 
+/// The settings of `huber_loss`.
 struct HuberLossOptions {
-  double delta = 1;
-  Reduction reduction = Reduction::mean;
+  double delta = 1;                       ///< where the square ends
+  Reduction reduction = Reduction::mean;  ///< what to do with the terms
 };
+/// Half the square of the difference, which goes on in a straight line beyond delta.
 Tensor huber_loss(const Tensor& prediction, const Tensor& target,
                   const HuberLossOptions& options = {});
 

@@ -4,9 +4,10 @@
 
 namespace spool {
 
+/// What an LSTM carries from step to step.
 struct LstmState {
-  Tensor hidden{};
-  Tensor cell{};
+  Tensor hidden{};  ///< its output
+  Tensor cell{};    ///< its memory
 };
 
 /// One step of an LSTM, after its linear maps: `gates` is [..., 4 H], in PyTorch's order of input,

@@ -34,25 +34,36 @@ class Keepdims {
 
 }  // namespace detail
 
+/// Which axes a reduction covers.
 struct ReduceOptions {
   Axes axis{};                        ///< one, several as `{0, 2}`, or by default all
   detail::Keepdims keepdims = false;  ///< leaves them in the shape, with size 1
 };
 
+/// The sum, added pairwise. Of integers or bool it is i64.
 Tensor sum(const Tensor& x, const ReduceOptions& options = {});
+/// The arithmetic mean.
 Tensor mean(const Tensor& x, const ReduceOptions& options = {});
+/// The largest value, or NaN if there is one. Ties share the gradient evenly.
 Tensor max(const Tensor& x, const ReduceOptions& options = {});
+/// The smallest value, likewise.
 Tensor min(const Tensor& x, const ReduceOptions& options = {});
+/// The i64 position of the first largest value. Several axes count in row-major order.
 Tensor argmax(const Tensor& x, const ReduceOptions& options = {});
+/// The position of the first smallest value, likewise.
 Tensor argmin(const Tensor& x, const ReduceOptions& options = {});
+/// log(sum(exp(x))), without overflow.
 Tensor logsumexp(const Tensor& x, const ReduceOptions& options = {});
+/// The Euclidean length, with gradient 0 at the zero vector. `vector_norm` has the other norms.
 Tensor norm(const Tensor& x, const ReduceOptions& options = {});
 
+/// The settings of `var` and `std_dev`.
 struct VarOptions {
-  Axes axis{};
-  detail::Keepdims keepdims = false;
-  std::int64_t correction = 1;  ///< it divides by the number of elements less this
+  Axes axis{};                        ///< one, several as `{0, 2}`, or by default all
+  detail::Keepdims keepdims = false;  ///< leaves them in the shape, with size 1
+  std::int64_t correction = 1;        ///< it divides by the number of elements less this
 };
+/// The variance.
 Tensor var(const Tensor& x, const VarOptions& options = {});
 
 /// The square root of `var`, with gradient 0 where all elements are equal.
@@ -96,8 +107,8 @@ Tensor cdist(const Tensor& lhs, const Tensor& rhs, const CdistOptions& options =
 Tensor cumprod(const Tensor& x, int axis);
 /// log(cumsum(exp(x))), without overflow.
 Tensor logcumsumexp(const Tensor& x, int axis);
-/// Each element along `axis` less the one before it, so that the axis gets shorter by one.
-Tensor diff(const Tensor& x, int axis = -1);
+/// Each element along `axis` less the one before it, `times` over. Each makes the axis one shorter.
+Tensor diff(const Tensor& x, int times = 1, int axis = -1);
 
 /// The sums so far.
 Tensor cumsum(const Tensor& x, int axis);

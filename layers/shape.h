@@ -15,22 +15,26 @@ namespace spool {
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// Joins the axes from `first_axis` to the last into one.
 Tensor flatten(const Tensor& x, int first_axis = 0);
+/// Without `axis`, which must have size 1.
 Tensor squeeze(const Tensor& x, int axis);
+/// With a new axis of size 1, which becomes axis `axis`.
 Tensor unsqueeze(const Tensor& x, int axis);
 /// A size of -1 keeps that of `x`.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 /// Axis `n` of the result is axis `axes[n]` of `x`.
 Tensor permute(const Tensor& x, const Shape& axes);
+/// With two axes exchanged.
 Tensor transpose(const Tensor& x, int a = -2, int b = -1);
 
 /// As Python's `start:end:step`: negative positions count from the end, and both are clamped.
 struct SliceOptions {
-  int axis = 0;
-  std::int64_t start = 0;
-  std::int64_t end = std::numeric_limits<std::int64_t>::max();
-  std::int64_t step = 1;
+  int axis = 0;                                                 ///< the one to cut
+  std::int64_t start = 0;                                       ///< the first position
+  std::int64_t end = std::numeric_limits<std::int64_t>::max();  ///< the position after the last
+  std::int64_t step = 1;  ///< the distance between positions, at least 1
 };
+/// A view of some positions along one axis.
 Tensor slice(const Tensor& x, const SliceOptions& options);
 /// `x` with that slice replaced by `values`, broadcast. Unlike `slice(x, ...).assign(values)` it is
 /// recorded, and changes `x` itself only if that was moved in.
@@ -38,16 +42,18 @@ Tensor slice_scatter(Tensor x, const Tensor& values, const SliceOptions& options
 /// One position along `axis`, without that axis.
 Tensor select(const Tensor& x, int axis, std::int64_t index);
 
+/// The settings of `slice_channel`.
 struct SliceChannelOptions {
-  int num_outputs = 0;  ///< required
-  int axis = 1;
-  bool squeeze_axis = false;
+  int num_outputs = 0;        ///< required
+  int axis = 1;               ///< the one to cut
+  bool squeeze_axis = false;  ///< whether to remove it; its size must then be `num_outputs`
 };
 /// Equal parts.
 std::vector<Tensor> slice_channel(const Tensor& x, const SliceChannelOptions& options);
 /// Parts of these sizes.
 std::vector<Tensor> split(const Tensor& x, std::vector<std::int64_t> sizes, int axis = 0);
 
+/// Joins tensors along an axis. Their other sizes, and their dtypes, must agree.
 Tensor concat(List<Tensor> parts, int axis = 0);
 /// Along a new axis.
 Tensor stack(List<Tensor> parts, int axis = 0);
@@ -110,21 +116,24 @@ Tensor pixel_shuffle(const Tensor& x, std::int64_t factor);
 /// Undoes `pixel_shuffle`.
 Tensor pixel_unshuffle(const Tensor& x, std::int64_t factor);
 
+/// What `pad` puts around a b c.
 enum class PadMode : std::uint8_t {
   constant,   ///< v v | a b c | v v
   replicate,  ///< a a | a b c | c c
   reflect,    ///< c b | a b c | b a
 };
+/// The settings of `pad`.
 struct PadOptions {
-  int axis = -1;
-  std::int64_t before = 0;
-  std::int64_t after = 0;
-  PadMode mode = PadMode::constant;
-  Scalar value = 0;
+  int axis = -1;                     ///< the one that grows
+  std::int64_t before = 0;           ///< how many elements go in front
+  std::int64_t after = 0;            ///< how many go behind
+  PadMode mode = PadMode::constant;  ///< what they are
+  Scalar value = 0;                  ///< of the mode `constant`
 };
 /// A negative `before` or `after` cuts that much off.
 Tensor pad(const Tensor& x, const PadOptions& options);
 
+/// What `pad_sequences` returns.
 struct Padded {
   Tensor values;  ///< [T, B, ...], with zeros after each sequence's end
   Tensor mask;    ///< bool [T, B]: true before it

@@ -4,6 +4,7 @@
 
 namespace spool {
 
+/// The settings of `count_sketch`.
 struct CountSketchOptions {
   std::int64_t out_dim = 0;                 ///< required
   std::int64_t processing_batch_size = 32;  ///< MXNet's; it has no effect
@@ -15,6 +16,7 @@ Tensor count_sketch(const Tensor& x, const Tensor& h, const Tensor& s,
 /// y[k] = sum over j of lhs[j] rhs[(k - j) mod D], along the last axis, in O(D log D).
 Tensor circular_convolution(const Tensor& lhs, const Tensor& rhs);
 
+/// The settings of `compact_bilinear`.
 struct CompactBilinearOptions {
   std::int64_t out_dim = 0;  ///< required
 };

@@ -2,6 +2,7 @@
 // the mean of a box can be taken one axis at a time.
 
 #include <algorithm>
+#include <array>
 
 #include "spool/layers/composing.h"
 #include "spool/layers/image.h"

@@ -63,9 +63,13 @@ Tensor logcumsumexp(const Tensor& x, int axis) {
                           [&](const Tensor& v) { return running_along(v, axis, logaddexp); });
 }
 
-Tensor diff(const Tensor& x, int axis) {
+Tensor diff(const Tensor& x, int times, int axis) {
   return detail::named("diff", [&] {
-    return slice(x, {.axis = axis, .start = 1}) - slice(x, {.axis = axis, .end = -1});
+    if (times < 0) fail("times must be at least 0, not {}", times);
+    Tensor y = x;
+    for (int n = 0; n < times && y.size(axis) > 0; ++n)
+      y = slice(y, {.axis = axis, .start = 1}) - slice(y, {.axis = axis, .end = -1});
+    return y;
   });
 }
 

@@ -369,7 +369,7 @@ std::vector<Entry> reduction_entries() {
       OP("cumsum", cumsum(in_own_dtype(a).x(), a.integer("1 dim"))),
       OP("cumprod", cumprod(in_own_dtype(a).x(), a.integer("1 dim"))),
       OP("logcumsumexp", logcumsumexp(a.x(), a.integer("1 dim"))),
-      OP("diff", diff(a.fixed("1 n", 1).x(), a.integer("2 dim", -1))),
+      OP("diff", diff(a.x(), a.integer("1 n", 1), a.integer("2 dim", -1))),
       OP("sort", sort(a.ignoring("stable").x(), {a.integer("1 dim", -1), a.flag("2 descending")})),
       OP("argsort", argsort(a.ignoring("stable").x(), {a.integer("1 dim", -1), a.flag("2 descending")})),
       OP("msort", sort(a.x(), 0)),

@@ -10,7 +10,7 @@ Tensor indices(const Numbers& values) { return cast(tensor_of(values), DType::i6
 
 }  // namespace
 
-TEST_CASE("an axis goes by number or by name, and braces mean what they did") {
+TEST_CASE("an axis goes by number or by name, and braces mean what they did" * heavy) {
   const Tensor x = reshape(arange(6, f64), {2, 3});
   CHECK_VALUES(sum(x, 1), {3, 12});
   CHECK_VALUES(sum(x, std::int64_t{0}), {3, 5, 7});
@@ -36,7 +36,7 @@ TEST_CASE("an axis goes by number or by name, and braces mean what they did") {
               numbers(binary_cross_entropy_with_logits(x, x)));
 }
 
-TEST_CASE("operators on masks, %, and lerp by a number") {
+TEST_CASE("operators on masks, %, and lerp by a number" * heavy) {
   const Tensor n = arange(5) - 2;
   CHECK_VALUES((n > -2) & (n < 1), {0, 1, 1, 0, 0});
   CHECK_VALUES((n < -1) | (n > 1), {1, 0, 0, 0, 1});
@@ -50,7 +50,7 @@ TEST_CASE("operators on masks, %, and lerp by a number") {
   CHECK(lerp(zeros({}, {DType::bf16}), ones({}, {DType::bf16}), 0.01).dtype() == DType::bf16);
 }
 
-TEST_CASE("remainders and roundings are exact") {
+TEST_CASE("remainders and roundings are exact" * heavy) {
   for (const DType dtype : {DType::f32, DType::f64}) {
     const Tensor a = cast(exp(uniform({500}, -20, 60, f64)), dtype);
     const Tensor b = cast(exp(uniform({500}, -20, 20, f64)), dtype);
@@ -66,7 +66,7 @@ TEST_CASE("remainders and roundings are exact") {
   CHECK_VALUES(nan_to_num(tensor_of({inf, nan_value, -inf}, {3}, DType::f16)), {65504, 0, -65504});
 }
 
-TEST_CASE("topk of long rows is the start of their order") {
+TEST_CASE("topk of long rows is the start of their order" * heavy) {
   Tensor x = floor(normal({3, 1203}) * 8);  // with many ties
   x = where(uniform(x.shape()) < reshape(tensor_of({0, 0.002, 0.99}), {3, 1}), nan_value, x);
   for (const bool largest : {true, false}) {
@@ -92,7 +92,7 @@ TEST_CASE("the CPU's scatters agree with their default forms") {
   CHECK_VALUES(targets[0], numbers(targets[1]));
 }
 
-TEST_CASE("writing by index: repeats, a segment softmax, and refusals") {
+TEST_CASE("writing by index: repeats, a segment softmax, and refusals" * heavy) {
   const Tensor segment = indices({2, 0, 2, 2});
   CHECK_VALUES(index_copy(indices({7, 7, 7}), 0, segment, arange(4)), {1, 7, 3});
   CHECK_VALUES(scatter(zeros({3}), 0, segment, inf), {inf, 0, inf});
@@ -146,7 +146,7 @@ TEST_CASE("a replayed step writes a cache in place, and attends over what it hol
   CHECK_NE(error_of([&] { tape.backward(loss); }), "(nothing was thrown)");
 }
 
-TEST_CASE("rotary_embedding turns each pair by its own angle") {
+TEST_CASE("rotary_embedding turns each pair by its own angle" * heavy) {
   const Tensor x = tensor_of({1, 0, 0, 2}, {1, 4}, DType::f64);
   const Tensor position = indices({3});
   CHECK_CLOSE(rotary_embedding(x, position, {.base = 100}), 1e-12,
@@ -157,7 +157,7 @@ TEST_CASE("rotary_embedding turns each pair by its own angle") {
   CHECK_REFUSED("an even D", rotary_embedding(ones({1, 3}), position));
 }
 
-TEST_CASE("tensors from a rule or a model") {
+TEST_CASE("tensors from a rule or a model" * heavy) {
   CHECK_VALUES(eye(2), {1, 0, 0, 1});
   CHECK_VALUES(linspace(0.1, 0.7, 2, f64), {0.1, 0.7});
   CHECK_VALUES(linspace(-1, 1, 5), {-1, -0.5, 0, 0.5, 1});
@@ -172,7 +172,7 @@ TEST_CASE("tensors from a rule or a model") {
   CHECK_NE(repeat(order, {1}).address(), order.address());
 }
 
-TEST_CASE("reductions at the edges of f32") {
+TEST_CASE("reductions at the edges of f32" * heavy) {
   const Tensor x = tensor_of({3e30, -4e30});
   CHECK_CLOSE(vector_norm(x, {.p = 3}), 1e-6, {std::cbrt(91) * 1e30});
   CHECK_CLOSE(std_dev(x, {.correction = 0}), 1e-6, {3.5e30});
@@ -189,7 +189,7 @@ TEST_CASE("reductions at the edges of f32") {
               1e-6, {-1, 1, -1, 1});
 }
 
-TEST_CASE("a U-Net's modules have PyTorch's shapes, and pass gradcheck") {
+TEST_CASE("a U-Net's modules have PyTorch's shapes, and pass gradcheck" * heavy) {
   const Conv3d volume(2, 4, {1, 2, 3}, {.padding = same_padding, .groups = 2, .dtype = DType::f64});
   const ConvTranspose2d grow(4, 6, {2, 3}, {.stride = 2, .groups = 2, .dtype = DType::f64});
   const ConvTranspose1d stretch(6, 2, 3, {.stride = 2, .output_padding = 1, .dtype = DType::f64});
