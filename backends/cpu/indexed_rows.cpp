@@ -117,6 +117,10 @@ void move_vectors(const IndexedRows<T> p, std::int64_t row, Range columns) {
   T* target = p.target + row * targets * p.inner + columns.begin;
   for (std::int64_t n = 0; n < targets && !p.adds; ++n)
     std::fill_n(target + n * p.inner, width, T{0});
+  if (p.inner == 1 && !gathers && p.scale == nullptr) {
+    for (std::int64_t i = 0; i < p.indices; ++i) target[p.index[i]] += source[i];
+    return;
+  }
   for (std::int64_t i = 0; i < p.indices; ++i) {
     const T scale = p.scale != nullptr ? p.scale[i] : 1;
     const T* from = source + (gathers ? p.index[i] : i) * p.inner;

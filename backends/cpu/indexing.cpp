@@ -88,6 +88,25 @@ void move_scaled(Backend& backend, const Tensor& x, const Indexing& indexing, De
   });
 }
 
+/// Fills these rows of `target`, which like `source` is contiguous [outer, positions, bytes]. A
+/// `Known` number of bytes, other than 0, spares a call for each row.
+template <std::int64_t Known>
+void copy_named_rows(const Tensor& source, std::int64_t positions, const Tensor& index,
+                     const Tensor& target, std::int64_t bytes, Range rows) {
+  const std::int64_t width = Known != 0 ? Known : bytes;
+  const std::int64_t count = index.count();
+  const auto* named = data_of<const std::int64_t>(index);
+  const std::byte* from = data_of<const std::byte>(source) + rows.begin / count * positions * width;
+  auto* to = data_of<std::byte>(target);
+  for (std::int64_t row = rows.begin, i = rows.begin % count; row < rows.end; ++row, ++i) {
+    if (i == count) {
+      i = 0;
+      from += positions * width;
+    }
+    std::memcpy(to + row * width, from + named[i] * width, width);
+  }
+}
+
 /// `x` and `index` are [rows, n], and `winners` is contiguous. Returns the first index out of
 /// range.
 template <class T>
@@ -134,14 +153,10 @@ void CpuBackend::gather(const Tensor& x, const Indexing& indexing, Destination y
   const std::int64_t bytes = inner_count(shape, axis) * size_of(x.dtype());
   with_overwritten_output(
       *this, y, contiguous_strides(shape), x.dtype(), [&](const Tensor& target) {
-        const auto* positions = data_of<const std::int64_t>(index);
-        for_each_range(threads(), shape.before(axis + 1).count(), 32 + bytes / 4, [&](Range rows) {
-          for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-            const std::int64_t from =
-                row / shape[axis] * x.shape()[axis] + positions[row % shape[axis]];
-            std::memcpy(data_of<std::byte>(target) + row * bytes,
-                        data_of<const std::byte>(source) + from * bytes, bytes);
-          }
+        const auto copy_rows = bytes == 4 ? copy_named_rows<4>
+                                          : (bytes == 8 ? copy_named_rows<8> : copy_named_rows<0>);
+        for_each_range(threads(), shape.before(axis + 1).count(), 8 + bytes / 4, [&](Range rows) {
+          copy_rows(source, x.shape()[axis], index, target, bytes, rows);
         });
       });
 }

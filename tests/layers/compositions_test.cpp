@@ -66,6 +66,22 @@ TEST_CASE("remainders and roundings are exact" * heavy) {
   CHECK_VALUES(nan_to_num(tensor_of({inf, nan_value, -inf}, {3}, DType::f16)), {65504, 0, -65504});
 }
 
+TEST_CASE("long rows sort as by the default form, with signed zeros, infinities and NaN" * heavy) {
+  const Tensor special =
+      tensor_of({0.0, -0.0, inf, -inf, nan_value, -nan_value, 1e-310, -1e-310}, {8}, DType::f64);
+  const Tensor reals =
+      index_select(concat({repeat(special, {4}), normal({168}, 0, 1, f64)}), 0, randperm(200));
+  const Tensor whole =
+      random_integers({200}, -9, 9) * (std::int64_t{1} << 59) + random_integers({200}, 0, 3);
+  for (const Tensor& x : {reals, cast(reals, DType::f32), whole}) {
+    for (const SortOrder order : {SortOrder::ascending, SortOrder::descending}) {
+      const Tensor positions = empty({200}, {DType::i64});
+      Runtime::current().backend().Backend::argsort(x, order, positions);
+      CHECK_VALUES(argsort(x, {.descending = order == SortOrder::descending}), numbers(positions));
+    }
+  }
+}
+
 TEST_CASE("topk of long rows is the start of their order" * heavy) {
   Tensor x = floor(normal({3, 1203}) * 8);  // with many ties
   x = where(uniform(x.shape()) < reshape(tensor_of({0, 0.002, 0.99}), {3, 1}), nan_value, x);
