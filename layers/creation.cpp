@@ -26,10 +26,11 @@ Tensor eye(std::int64_t size, const TensorOptions& options) {
 Tensor linspace(double start, double end, std::int64_t count, const TensorOptions& options) {
   return detail::named("linspace", [&] {
     const std::int64_t last = std::max<std::int64_t>(count, 2) - 1;
-    const double step = (end / 2 - start / 2) / static_cast<double>(last) * 2;
-    // Each half is counted from its own end, so that both ends are exact.
+    // Halves cannot overflow. Each side is counted from its own end, so that both ends are exact.
+    const double step = (end / 2 - start / 2) / static_cast<double>(last);
     const Tensor n = arange(count, {DType::f64, options.device});
-    return cast(where(2 * n < last, start + n * step, end - (last - n) * step), options.dtype);
+    return cast(2 * where(2 * n < last, start / 2 + n * step, end / 2 - (last - n) * step),
+                options.dtype);
   });
 }
 

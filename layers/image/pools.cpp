@@ -77,6 +77,7 @@ Tensor window_maxima(const Tensor& x, int axis, std::int64_t count) {
   for (std::int64_t n = 0; n < count; ++n) longest = std::max(longest, last(n) - start(n) + 1);
   // A shorter window repeats its last pixel.
   std::vector<std::int64_t> pixels;
+  pixels.reserve(count * longest);
   for (std::int64_t n = 0; n < count * longest; ++n)
     pixels.push_back(std::min(start(n / longest) + n % longest, last(n / longest)));
   const Tensor windows = index_select(x, axis, detail::table_beside(pixels, x));

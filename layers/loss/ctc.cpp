@@ -22,7 +22,10 @@ Tensor moved_on(const Tensor& x, std::int64_t count, Scalar filling) {
 /// [N, 2 S + 1]: the class of each state. What lies beyond a target's length may be anything.
 Tensor states_of(const Tensor& targets, const Tensor& lengths, std::int64_t blank) {
   const Tensor is_label = detail::positions(targets.size(1), targets) < lengths;
-  const Tensor labels = unsqueeze(where(is_label, cast(targets, DType::i64), blank), 2);
+  const Tensor zero = detail::named("a target must not hold the blank", [&] {
+    return detail::index_below(1, cast(is_label & (targets == blank), DType::i64));
+  });
+  const Tensor labels = unsqueeze(where(is_label, targets + zero, blank), 2);
   return pad(flatten(pad(labels, {.before = 1, .value = blank}), 1), {.after = 1, .value = blank});
 }
 

@@ -61,6 +61,10 @@ struct GroupNormLayer : GroupNormOptions {
     return usual;
   }
 
+  static Value standardized(Value x, Value factor, Value centre, Value rest, Value scale) {
+    return (x * factor - centre - rest) * scale;
+  }
+
   void forward(Forward& c) const {
     // A mean is rounded, so what it leaves over is carried too: 40000 + noise keeps its noise.
     static const Formula of_channel = [](Value x) {
@@ -69,41 +73,51 @@ struct GroupNormLayer : GroupNormOptions {
                     sqrt(detail::variance_of(row.rough)) / row.factor};
     };
     static const Formula of_group = [](Value middle, Value rest, Value deviation, Value epsilon) {
+      // The factor keeps differences and the scale in range, where a group spans most of the
+      // dtype's.
       const Value centre = detail::divided_sum(middle, row_size());
-      const Value gap = middle - centre + rest;
-      const Value unit =
-          select(max(maximum(abs(gap), deviation)) > 0x1p40, max(maximum(abs(gap), deviation)), 1);
+      const Value factor =
+          select(max(maximum(abs(middle - centre), deviation)) > 0x1p100, 0x1p-64, 1);
+      const Value gap = middle * factor - centre * factor + rest * factor;
+      const Value widest = max(maximum(abs(gap), deviation * factor));
+      const Value unit = select(widest > 0x1p30, widest, 1);
       const Value apart = (gap - mean(gap)) / unit;
-      const Value variance = mean(apart * apart + (deviation / unit) * (deviation / unit));
-      return Values{centre, mean(gap), 1 / sqrt(variance + epsilon / unit / unit) / unit};
+      const Value within = deviation * factor / unit;
+      const Value variance = mean(apart * apart + within * within);
+      return Values{factor, centre * factor, mean(gap),
+                    1 / sqrt(variance + epsilon / unit / unit) / unit};
     };
-    static const Formula value = [](Value x, Value centre, Value rest, Value scale, Value weight,
-                                    Value bias) {
-      return (x - centre - rest) * scale * weight + bias;
+    static const Formula value = [](Value x, Value factor, Value centre, Value rest, Value scale,
+                                    Value weight, Value bias) {
+      return standardized(x, factor, centre, rest, scale) * weight + bias;
     };
     const Tensor& x = c.input(0);
     const Tensor& y = c.output();
     const DType dtype = compute_dtype(x.dtype());
-    std::array<Tensor, 3> channel, group;
+    std::array<Tensor, 3> channel;
+    std::array<Tensor, 4> group;
     for (Tensor& each : channel) each = c.workspace(per_channel(x), dtype);
     for (Tensor& each : group) each = c.stash(per_channel(x), dtype);
     if (x.count() == 0) return;
     c.run(of_channel, {x}, {channel[0], channel[1], channel[2]}, within_channel(x));
     c.run(of_group, {by_group(channel[0]), by_group(channel[1]), by_group(channel[2]), eps},
-          {by_group(group[0]), by_group(group[1]), by_group(group[2])}, {.along = 2});
-    c.run(value, {x, group[0], group[1], group[2], factors(c, 1), factors(c, 2)}, {y});
+          {by_group(group[0]), by_group(group[1]), by_group(group[2]), by_group(group[3])},
+          {.along = 2});
+    c.run(value, {x, group[0], group[1], group[2], group[3], factors(c, 1), factors(c, 2)}, {y});
   }
 
   void backward(Backward& c) const {
-    static const Formula of_channel = [](Value dy, Value x, Value centre, Value rest, Value scale) {
-      return Values{sum(dy * ((x - centre - rest) * scale)), sum(dy)};
+    static const Formula of_channel = [](Value dy, Value x, Value factor, Value centre, Value rest,
+                                         Value scale) {
+      return Values{sum(dy * standardized(x, factor, centre, rest, scale)), sum(dy)};
     };
     static const Formula of_group = [](Value along_z, Value total, Value weight, Value count) {
       return Values{mean(along_z * weight) / count, mean(total * weight) / count};
     };
-    static const Formula of_data = [](Value dy, Value x, Value centre, Value rest, Value scale,
-                                      Value weight, Value along_z, Value average) {
-      return (dy * weight - average - (x - centre - rest) * scale * along_z) * scale;
+    static const Formula of_data = [](Value dy, Value x, Value factor, Value centre, Value rest,
+                                      Value scale, Value weight, Value along_z, Value average) {
+      return (dy * weight - average - standardized(x, factor, centre, rest, scale) * along_z) *
+             scale * factor;
     };
     const Tensor& dy = c.output_grad();
     const Tensor& x = c.input(0);
@@ -114,14 +128,16 @@ struct GroupNormLayer : GroupNormOptions {
     std::array<Tensor, 2> sums, means;
     for (Tensor& each : sums) each = c.workspace(per_channel(x), c.stashed().dtype());
     for (Tensor& each : means) each = c.workspace(per_channel(x), c.stashed().dtype());
-    c.run(of_channel, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2)}, {sums[0], sums[1]},
-          within_channel(x));
+    c.run(of_channel, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2), c.stashed(3)},
+          {sums[0], sums[1]}, within_channel(x));
     if (c.wants(0)) {
       const Tensor weight = factors(c, 1);
       c.run(of_group,
             {by_group(sums[0]), by_group(sums[1]), by_group(weight), x.count() / sums[0].count()},
             {by_group(means[0]), by_group(means[1])}, {.along = 2});
-      c.run(of_data, {dy, x, c.stashed(0), c.stashed(1), c.stashed(2), weight, means[0], means[1]},
+      c.run(of_data,
+            {dy, x, c.stashed(0), c.stashed(1), c.stashed(2), c.stashed(3), weight, means[0],
+             means[1]},
             {c.input_grad(0)});
     }
     for (const int n : {1, 2})

@@ -19,7 +19,7 @@ Tensor p_norm(const Tensor& x, double p, const Axes& axis) {
   if (p == 0) return sum(cast(x != 0, x.dtype()), kept);
   if (x.count() == 0 && p > 0 && std::isfinite(p)) return sum(x, kept);
   const Tensor sizes = abs(x);
-  const Tensor leading = p > 0 ? max(sizes, kept) : min(sizes, kept);
+  Tensor leading = p > 0 ? max(sizes, kept) : min(sizes, kept);
   if (std::isinf(p)) return leading;
   // Beside the term that leads, no power overflows. If that is 0 or not finite, it is the norm.
   const Tensor is_plain = (leading > 0) & isfinite(leading);

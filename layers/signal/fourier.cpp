@@ -3,6 +3,7 @@
 // Each transform's gradient is the other one, with a weight for each bin: the bins between the
 // first and the middle stand for their mirror images too.
 
+#include <algorithm>
 #include <cmath>
 
 #include "spool/layers/authoring.h"
@@ -156,7 +157,8 @@ Tensor stft(const Tensor& x, std::int64_t n_fft, const StftOptions& options) {
         margin == 0 ? signal
                     : pad(signal, {.before = margin, .after = margin, .mode = PadMode::reflect});
     Tensor frames =
-        unfold(padded, -1, n_fft, options.hop_length == 0 ? n_fft / 4 : options.hop_length);
+        unfold(padded, -1, n_fft,
+               options.hop_length == 0 ? std::max<std::int64_t>(n_fft / 4, 1) : options.hop_length);
     if (const Tensor& window = options.window; window.defined()) {
       const std::int64_t spare = n_fft - window.count();
       if (window.rank() != 1 || spare < 0)

@@ -205,6 +205,20 @@ TEST_CASE("reductions at the edges of f32" * heavy) {
               1e-6, {-1, 1, -1, 1});
 }
 
+TEST_CASE("group_norm spans the whole range, and ctc_loss refuses what it cannot spell" * heavy) {
+  CHECK_CLOSE(group_norm(tensor_of({-3e38, -3e38, 3e38, -3e38, -3e38}, {1, 5}), 1), 1e-6,
+              {-0.5, -0.5, 2, -0.5, -0.5});
+  CHECK_VALUES(group_norm(full({1, 2, 2}, 3e38), 1), {0, 0, 0, 0});
+  const auto loss = [](double label, double steps) {
+    return ctc_loss(zeros({2, 1, 2}), reshape(indices({label}), {1, 1}), indices({steps}),
+                    indices({1}));
+  };
+  CHECK_CLOSE(loss(1, 2), 1e-6, {-std::log(3)});
+  CHECK_VALUES(loss(1, 0), {inf});
+  CHECK_REFUSED("must not hold the blank", loss(0, 2));
+  CHECK_REFUSED("input_lengths", loss(1, 3));
+}
+
 TEST_CASE("a U-Net's modules have PyTorch's shapes, and pass gradcheck" * heavy) {
   const Conv3d volume(2, 4, {1, 2, 3}, {.padding = same_padding, .groups = 2, .dtype = DType::f64});
   const ConvTranspose2d grow(4, 6, {2, 3}, {.stride = 2, .groups = 2, .dtype = DType::f64});
