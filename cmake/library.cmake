@@ -57,6 +57,7 @@ compile_together(spool_library engine core/tensor core/backend core/runtime core
 compile_together(spool_library rest core/formula core/train core/files core/data core/debug)
 compile_together(spool_library plan core/plan)
 compile_together(spool_library replay core/replay)
+compile_together(spool_library transforms core/transforms)
 compile_together(spool_library parallel core/parallel)
 compile_together(spool_library maps layers/elementwise layers/reduction layers/normalization layers/loss layers/indexing)
 compile_together(spool_library structures layers/shape layers/linear layers/image layers/sketch layers/recurrent layers/signal)

@@ -34,6 +34,7 @@ StorageRef Allocator::take(std::int64_t bytes, Backend& backend) {
   const int size_class = class_of(bytes);
   Storage* storage = take_cached(size_class);
   if (storage == nullptr) storage = take_new(size_class, backend);
+  storage->bytes = bytes;
   return StorageRef(storage);
 }
 
@@ -133,6 +134,7 @@ void Allocator::reset_peak() {
 void release(Storage* storage) noexcept {
   if (storage->parameter) storage->parameter.reset();
   storage->counts_losses.store(false, std::memory_order_relaxed);
+  storage->tracking = Tracking::none;
   if (storage->allocator != nullptr) {
     storage->allocator->give_back(storage);
   } else {

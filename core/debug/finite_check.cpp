@@ -36,6 +36,7 @@ std::string holding(const std::string& name, const Tensor& x, Special special) {
 
 class FiniteCheck::Checker final : detail::Observer {
   bool take_call(detail::LayerCall& call) override {
+    if (detail::find_transform() != nullptr) return false;  // its tensors may have no values
     const LayerInfo& info = call.layer.info();
     const detail::CallStack stack = detail::CallStack::here();
     // The inputs are looked at first, since the layer may overwrite them.
@@ -62,6 +63,7 @@ class FiniteCheck::Checker final : detail::Observer {
   }
 
   void after_backward(const detail::Node& node) override {
+    if (detail::find_transform() != nullptr) return;
     for (int n = 0; n < std::ssize(node.inputs); ++n) {
       const detail::Edge& input = node.inputs[n];
       const detail::Gradient* gradient = input.wants_grad ? input.slot->grad : nullptr;

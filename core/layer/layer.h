@@ -43,6 +43,8 @@ class AnyLayer {
 
   /// See `Layer`.
   bool is_pure() const { return is_pure_; }
+  /// Whether it is one of Spool's own.
+  bool is_built_in() const { return is_built_in_; }
   /// Equal for pure layers of one type that do the same.
   virtual std::uint64_t settings_hash() { return Fields::hash(*this); }
   /// Names each of its fields.
@@ -64,11 +66,13 @@ class AnyLayer {
   virtual AnyLayer* copy_into(std::pmr::memory_resource& arena) const = 0;
 
  protected:
-  explicit AnyLayer(const LayerInfo& info, bool is_pure = false) : info_(info), is_pure_(is_pure) {}
+  explicit AnyLayer(const LayerInfo& info, bool is_pure = false, bool is_built_in = false)
+      : info_(info), is_pure_(is_pure), is_built_in_(is_built_in) {}
 
  private:
   const LayerInfo& info_;
   bool is_pure_;
+  bool is_built_in_;
 };
 
 namespace detail {
@@ -95,7 +99,7 @@ constexpr bool is_pure_layer() {
 template <Layer L>
 class ErasedLayer final : public AnyLayer {
  public:
-  explicit ErasedLayer(L layer) : AnyLayer(L::info, is_pure_layer<L>()), layer_(std::move(layer)) {}
+  explicit ErasedLayer(L layer) : AnyLayer(L::info, is_pure_layer<L>(), is_own_layer<L>), layer_(std::move(layer)) {}
 
   void declare(Fields& fields) override {
     if constexpr (requires { layer_.declare(fields); }) layer_.declare(fields);

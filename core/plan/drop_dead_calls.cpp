@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <bit>
 #include <map>
 
+#include "spool/core/formula/prune.h"
 #include "spool/core/plan/hazards.h"
 #include "spool/core/plan/passes.h"
 
@@ -18,47 +18,17 @@ struct Pruned {
   Set read = 0;  // the other inputs count only by their dtypes
 };
 
-Pruned prune(Plan& plan, const Formula& formula, Set outputs, Set inputs) {
+Pruned prune_formula(Plan& plan, const Formula& formula, Set outputs, Set inputs) {
   if (formula.terms() != nullptr) {
-    Pruned terms = prune(plan, *formula.terms(), outputs, inputs);
+    Pruned terms = prune_formula(plan, *formula.terms(), outputs, inputs);
     terms.formula = &terms.formula->summed();
     return terms;
   }
-  const ir::Program& whole = formula.program();
-  std::vector<bool> is_needed(whole.code.size());
-  for (std::size_t n = 0; n < whole.outputs.size(); ++n) {
-    if (is_in(outputs, n)) is_needed[whole.outputs[n]] = true;
-  }
-  Set read = 0;
-  for (std::size_t n = whole.code.size(); n-- > 0;) {
-    const ir::Instruction& instruction = whole.code[n];
-    if (instruction.op == ir::Op::require) is_needed[n] = true;
-    if (!is_needed[n]) continue;
-    if (instruction.op == ir::Op::input) read |= 1U << instruction.number;
-    if (instruction.op == ir::Op::round_like) inputs |= 1U << instruction.number;
-    for (const int argument : instruction.arguments) {
-      if (argument >= 0) is_needed[argument] = true;
-    }
-  }
-  inputs |= read;
-
-  ir::Program program{std::popcount(inputs), {}, {}, whole.messages};
-  std::vector<int> renamed(whole.code.size());
-  for (std::size_t n = 0; n < whole.code.size(); ++n) {
-    if (!is_needed[n]) continue;
-    renamed[n] = static_cast<int>(program.code.size());
-    ir::Instruction& instruction = program.code.emplace_back(whole.code[n]);
-    for (int& argument : instruction.arguments) argument = argument < 0 ? -1 : renamed[argument];
-    if (instruction.op == ir::Op::input || instruction.op == ir::Op::round_like)
-      instruction.number = std::popcount(inputs & ((1U << instruction.number) - 1));
-  }
-  for (std::size_t n = 0; n < whole.outputs.size(); ++n) {
-    if (is_in(outputs, n)) program.outputs.push_back(renamed[whole.outputs[n]]);
-  }
+  auto [program, kept, read] = prune(formula.program(), outputs, inputs);
   // The call's outputs may have one value for each row, so it must go on having rows.
   if (formula.has_rows() && !plan.formula(program)->has_rows())
     program.code.push_back({.op = ir::Op::row_size});
-  return {plan.formula(program), inputs, read};
+  return {plan.formula(program), static_cast<Set>(kept), static_cast<Set>(read)};
 }
 
 class DeadCalls {
@@ -111,7 +81,7 @@ class DeadCalls {
     }
 
     Pruned& pruned = pruned_[{call.map().formula, outputs, inputs}];
-    if (pruned.formula == nullptr) pruned = prune(plan_, *call.map().formula, outputs, inputs);
+    if (pruned.formula == nullptr) pruned = prune_formula(plan_, *call.map().formula, outputs, inputs);
     call.map().formula = pruned.formula;
     for (std::size_t n = 0; n < call.inputs.size(); ++n) {
       if (!is_in(pruned.read, n) && call.inputs[n].has_data())

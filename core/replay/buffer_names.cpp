@@ -54,6 +54,7 @@ StorageRef BufferNames::own(BufferName placeholder) {
   storage.size_class = static_cast<int>(owned_.size()) - 1;
   storage.name = placeholder;
   storage.serial = placeholder;
+  storage.bytes = known.bytes;
   storage.version = known.version;
   storage.is_kept = known.is_kept;
   storage.allocator = &allocator_;

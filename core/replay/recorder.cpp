@@ -61,6 +61,8 @@ void Recorder::record_upload(const void* source, const Tensor& target) {
 }
 
 void Recorder::add_site(const Tensor& tensor, Request request) {
+  if (tensor.has_data() && fields(tensor).storage->tracking == Tracking::per_sample)
+    tensor.address();  // throws, since it has no values
   const auto [buffer, offset] = transcript_.names.place_of(tensor);
   const Geometry* geometry =
       tensor.defined()

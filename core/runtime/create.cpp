@@ -54,6 +54,7 @@ Tensor detail::borrow_host(void* values, std::int64_t count, const Shape& shape,
   Tensor result;
   describe(result, shape, contiguous_strides(shape), dtype);
   fields(result).storage = StorageRef(new Storage);
+  fields(result).storage->bytes = count * size_of(dtype);
   fields(result).storage->block = MemoryBlock(values, [](void*) {});
   return result;
 }

@@ -26,6 +26,11 @@ bool is_work_deferred() {
   return observer != nullptr;
 }
 
+Observer* find_transform(Observer* observer) {
+  while (observer != nullptr && !observer->is_transform()) observer = observer->next();
+  return observer;
+}
+
 void refuse_if_deferred(std::string_view refusal) {
   for (Observer* observer = Observer::first(); observer != nullptr; observer = observer->next())
     observer->before_host_work(refusal);

@@ -30,6 +30,8 @@ class Observer {
   virtual bool defers_work() const { return false; }
   /// False if it answers every layer call itself, with tensors that have no data.
   virtual bool lets_layers_run() const { return true; }
+  /// True for a level of `grad`, `vmap` or one of their relatives.
+  virtual bool is_transform() const { return false; }
   /// The caller is about to do something that needs those values now, and has this error ready.
   virtual void before_host_work(std::string_view /*refusal*/) {}
   /// The state to use in place of the parameter's own, or null.
@@ -77,6 +79,9 @@ class OperationObserver : public Observer {
 
 /// Whether a replayed body is running on this thread.
 bool is_work_deferred();
+
+/// The first observer from `observer` outward that `is_transform`, or null.
+Observer* find_transform(Observer* observer = Observer::first());
 
 /// Within a replayed body, throws `refusal`, and makes the replayed call fail even if the body
 /// catches that.

@@ -19,7 +19,8 @@ struct ThreadState {
   Scope<Observer*>* observer = nullptr;  // and so does `Bypass`
   Scope<Mode>* mode = nullptr;
   Runtime* default_host_runtime = nullptr;
-  int training_tapes = 0;  // open, and not yet played
+  int training_tapes = 0;          // open, and not yet played
+  bool refuses_addresses = false;  // a layer's own code is running, and is being differentiated
 };
 
 /// Null if no scope is open.

@@ -206,11 +206,15 @@ void TapeContents::release(const Node& node) {
   for (const Edge& edge : node.stashed) let_go(edge);
   for (const Edge& edge : node.outputs) {
     let_go(edge);
-    if (edge.slot == nullptr || edge.slot->grad == nullptr || edge.slot->is_watched) continue;
-    Gradient* gradient = std::exchange(edge.slot->grad, nullptr);
-    fields(gradient->tensor).storage = {};
-    gradient->next_free = std::exchange(free_gradient_, gradient);
+    if (edge.slot != nullptr && !edge.slot->is_watched) drop_gradient(*edge.slot);
   }
+}
+
+void TapeContents::drop_gradient(Slot& slot) {
+  if (slot.grad == nullptr) return;
+  Gradient* gradient = std::exchange(slot.grad, nullptr);
+  fields(gradient->tensor).storage = {};
+  gradient->next_free = std::exchange(free_gradient_, gradient);
 }
 
 void TapeContents::pop_node() {

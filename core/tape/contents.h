@@ -145,6 +145,7 @@ class TapeContents {
   /// outcome and gives each slot its gradient with `add_gradient`.
   void skip_backward();
   Gradient& add_gradient(Slot& slot);
+  void drop_gradient(Slot& slot);
   /// Moves those into the parameters. It is a step of its own so that a backward pass that throws
   /// changes no parameter.
   void accumulate_into_parameters();
@@ -198,6 +199,9 @@ class TapeContents {
   std::vector<RowTerms> row_terms_;
   bool is_consumed_ = false;
 };
+
+/// Runs one node's backward pass, if a gradient has reached any of its outputs.
+void play(Node& node);
 
 /// Whether a gradient can come back through output `n` of a layer.
 inline bool carries_gradient(const LayerInfo& info, int n, const Tensor& output) {

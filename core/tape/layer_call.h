@@ -23,7 +23,7 @@ class LayerCall {
   void proceed();
 
   AnyLayer& layer;
-  const std::span<const Argument> inputs;
+  std::span<const Argument> inputs;  // an observer may put others in their place for `proceed`
   const std::span<Tensor> outputs;
   HeldOutputs* held = nullptr;  // an observer may set it before `proceed`
   Node* node = nullptr;         // after `proceed`, unless no tape recorded the call

@@ -64,22 +64,6 @@ Tensor converted(Backend& backend, const Tensor& gradient, const Tensor& value, 
   return result;
 }
 
-void play(Node& node) {
-  for (const Edge& output : node.outputs) {
-    if (output.slot->grad == nullptr) continue;
-    const LayerInfo& info = node.layer->info();
-    return in_name_of(info, [&] {
-      check_unchanged(node);
-      for (const Edge& input : node.inputs) count_term(*input.slot);
-      Runtime& runtime = Runtime::on(output.slot->grad->tensor.device());
-      Backward backward(node, runtime);
-      timed(runtime, info, Pass::backward, [&] { node.layer->backward(backward); });
-      for (Observer* observer = Observer::first(); observer != nullptr; observer = observer->next())
-        observer->after_backward(node);
-    });
-  }
-}
-
 /// A long tape has left the cache by the time it is played. This fetches the nodes a little way
 /// ahead, which lie just below in the arena, and the storage that the next one will read.
 void fetch_ahead(const Node& node) {
@@ -107,6 +91,22 @@ void take_ownership(Backend& backend, const Slot& slot) {
 }
 
 }  // namespace
+
+void play(Node& node) {
+  for (const Edge& output : node.outputs) {
+    if (output.slot->grad == nullptr) continue;
+    const LayerInfo& info = node.layer->info();
+    return in_name_of(info, [&] {
+      check_unchanged(node);
+      for (const Edge& input : node.inputs) count_term(*input.slot);
+      Runtime& runtime = Runtime::on(output.slot->grad->tensor.device());
+      Backward backward(node, runtime);
+      timed(runtime, info, Pass::backward, [&] { node.layer->backward(backward); });
+      for (Observer* observer = Observer::first(); observer != nullptr; observer = observer->next())
+        observer->after_backward(node);
+    });
+  }
+}
 
 Tensor rounded_like(const Tensor& gradient, const Tensor& value) {
   return converted(Runtime::on(gradient.device()).backend(), gradient, value, value.dtype());
@@ -160,7 +160,8 @@ void TapeContents::backward(std::span<const Tensor> outputs, std::span<const Ten
     if (!follows(outputs[n])) {
       fail(
           "backward: the tensor {} is not on this tape: it must be computed while the tape is "
-          "open, from a parameter or a watched tensor",
+          "open, from a parameter or a watched tensor; another tape's gradient is a constant, so "
+          "to differentiate a gradient, take it with grad(f, x)",
           outputs[n].shape());
     }
     if (gradients[n].shape() != outputs[n].shape() ||

@@ -119,7 +119,10 @@ bool is_recomputing() { return recomputing != nullptr; }
 
 Tensor recompute(Function function, List<Tensor> inputs) {
   TapeContents* outer = innermost(thread_state.tape);
-  if (outer == nullptr || outer->is_consumed() || is_solving_shapes()) return function(inputs);
+  // A transform keeps what it needs itself.
+  if (outer == nullptr || outer->is_consumed() || is_solving_shapes() ||
+      find_transform() != nullptr)
+    return function(inputs);
 
   RandomPositions random(inputs);
   std::vector<Tensor> all(inputs.begin(), inputs.end());

@@ -26,6 +26,22 @@ void Tensor::refuse_without_data() const {
       shape());
 }
 
+void Tensor::check_address() const {
+  if (storage().tracking == detail::Tracking::per_sample) {
+    fail(
+        "the tensor {} stands for each sample of a vmap in turn, so it has no values to read, and "
+        "cannot leave the mapped function but as a result",
+        shape());
+  }
+  if (detail::thread_state.refuses_addresses) {
+    fail(
+        "it takes the address of the tensor {}, but grad, jvp and their relatives can follow only "
+        "what a layer asks of the backend",
+        shape());
+  }
+  if (storage().name != 0) refuse_without_data();
+}
+
 void Tensor::copy_to_host(void* values, std::int64_t count, DType dtype) const {
   Backend& backend = Runtime::on(device()).backend();
   if (count != this->count()) fail("expected a tensor of {} element(s), got {}", count, shape());

@@ -18,6 +18,13 @@ namespace detail {
 class Allocator;
 struct ParameterState;
 
+/// What `grad`, `vmap` and their relatives have made of a storage.
+enum class Tracking : std::uint8_t {
+  none,
+  differentiated,  // every use must go through the backend, where they see it
+  per_sample,      // it stands for each sample in turn, and its own memory means nothing
+};
+
 /// The memory behind a tensor and its views. The allocator caches these whole.
 struct alignas(64) Storage {
   std::atomic<std::int64_t> owners{0};
@@ -30,10 +37,12 @@ struct alignas(64) Storage {
   int name = 0;
   std::uint64_t serial = 0;  // tells the uses of one cached block apart
   bool is_kept = false;      // a placeholder that a tape needs, so it must not be overwritten
+  Tracking tracking = Tracking::none;
   // A replay that skips its body asks for `losses`, and so sees that a handle was bound to
   // something else.
   std::atomic<bool> counts_losses{false};
   std::atomic<std::uint32_t> losses{0};
+  std::int64_t bytes = 0;  // that were asked for
   MemoryBlock block{nullptr, nullptr};
   Device device;
   std::shared_ptr<ParameterState> parameter;

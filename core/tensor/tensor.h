@@ -88,7 +88,7 @@ class Tensor {
 
   /// The first element's address on the device. Writes through it escape the tape's checks.
   void* address() const {
-    if (storage().name != 0) refuse_without_data();
+    if (storage().name != 0 || storage().tracking != detail::Tracking::none) check_address();
     return static_cast<std::byte*>(fields_.storage->block.get()) + fields_.offset;
   }
 
@@ -149,6 +149,7 @@ class Tensor {
     return *fields_.storage.get();
   }
   [[noreturn]] void refuse_without_data() const;
+  void check_address() const;
   void copy_to_host(void* values, std::int64_t count, DType dtype) const;
 
   detail::TensorFields fields_;

@@ -30,6 +30,7 @@ bool detail::matches_any(const std::vector<std::string>& patterns, const std::st
 
 void Visitor::operator()(std::string_view name, Parameter& parameter) {
   if (!parameter.defined()) return;
+  if (visit_.on_parameter) visit_.on_parameter(prefix_ + std::string(name), parameter);
   if (visit_.copy) {
     Parameter& copy = visit_.copies[detail::fields(parameter).storage.get()];
     if (!copy.defined()) copy = Parameter(copy_of(parameter, *visit_.copy));

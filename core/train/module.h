@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -42,6 +43,7 @@ namespace detail {
 struct Visit {
   std::optional<CopyOptions> copy{};
   std::optional<std::optional<Mode>> mode{};
+  std::function<void(const std::string& name, Parameter&)> on_parameter{};
 
   TensorMap tensors{};
   std::vector<NamedParameter> parameters{};

@@ -1,4 +1,4 @@
-#include "spool/core/tape/gradcheck.h"
+#include "spool/core/transforms/gradcheck.h"
 
 #include <cmath>
 #include <limits>
@@ -11,6 +11,7 @@
 #include "spool/core/tape/layer_call.h"
 #include "spool/core/tape/tape.h"
 #include "spool/core/tensor/view.h"
+#include "spool/core/transforms/linearization.h"
 
 namespace spool {
 namespace {
@@ -38,6 +39,47 @@ Shape index_of(std::int64_t position, const Shape& shape) {
     position /= shape[axis];
   }
   return index;
+}
+
+/// The floating inputs, which a function gets as arguments unless they are parameters.
+detail::Point point_of(const std::vector<Tensor>& inputs) {
+  detail::Point point;
+  for (const Tensor& input : inputs) {
+    point.tensors.push_back(is_real(input) ? input : Tensor());
+    point.is_captured.push_back(detail::fields(input).is_parameter);
+  }
+  return point;
+}
+
+/// `function` on the tensors of such a point, with the other inputs as they are.
+detail::TensorFunction at_point(const detail::CheckedFunction& function,
+                                const std::vector<Tensor>& inputs) {
+  return [&function, &inputs](std::span<const Tensor> given) {
+    std::vector<Tensor> arguments = inputs;
+    for (std::size_t n = 0; n < given.size(); ++n) {
+      if (given[n].defined() && !detail::fields(inputs[n]).is_parameter) arguments[n] = given[n];
+    }
+    std::vector<Tensor> outputs = function(arguments);
+    std::erase_if(outputs, [](const Tensor& output) { return !is_real(output); });
+    return outputs;
+  };
+}
+
+/// The derivative of `function` in a direction that it appends to `inputs`.
+detail::CheckedFunction next_order(const detail::CheckedFunction& function,
+                                   std::vector<Tensor>& inputs, Differentiation method,
+                                   Random& random) {
+  const bool is_forward = method == Differentiation::forward;
+  const std::ptrdiff_t count = std::ssize(inputs);
+  const std::vector<Tensor> variables = point_of(inputs).tensors;
+  for (const Tensor& model : is_forward ? variables : at_point(function, inputs)(variables))
+    inputs.push_back(model.defined() ? random.normal(model.shape(), DType::f64) : model);
+
+  return [function, count, is_forward](const std::vector<Tensor>& all) {
+    const std::vector<Tensor> own(all.begin(), all.begin() + count);
+    const auto derive = is_forward ? detail::push_forward_at : detail::pull_back_at;
+    return derive(at_point(function, own), point_of(own), std::span(all).subspan(count));
+  };
 }
 
 /// The function, made repeatable and reduced to one number.
@@ -80,6 +122,29 @@ class Objective final : detail::Observer {
     return result;
   }
 
+  /// The same by forward mode, one element at a time.
+  std::vector<std::vector<double>> tangents(std::uint64_t seed) {
+    const detail::Point point = point_of(inputs_);
+    restart();
+    const detail::Linearization linear(at_point(function_, inputs_), point);
+    const detail::Linearization forward = linear.transposed();
+    Random random(runtime_.backend(), seed);
+    for (const Tensor& output : linear.outputs())
+      weights_.push_back(random.normal(output.shape(), DType::f64).to_vector<double>());
+
+    std::vector<std::vector<double>> result(inputs_.size());
+    for (std::size_t n = 0; n < inputs_.size(); ++n) {
+      for (std::int64_t place = 0; is_real(inputs_[n]) && place < inputs_[n].count(); ++place) {
+        std::vector<Tensor> unit(inputs_.size());
+        unit[n] = zeros(inputs_[n].shape(), options_of(inputs_[n]));
+        copy(runtime_.backend(), 1, view::strided(unit[n], {}, {}, place));
+        const std::vector<double> terms = weighted(forward.pull_back(unit));
+        result[n].push_back(std::accumulate(terms.begin(), terms.end(), 0.0));
+      }
+    }
+    return result;
+  }
+
   /// The central difference along one element, which is then put back.
   double slope(const Tensor& element, double step) {
     const double middle = element.item();
@@ -88,7 +153,7 @@ class Objective final : detail::Observer {
       std::vector<double> values;
       set(value);
       try {
-        values = weighted_outputs();
+        values = weighted(evaluate());
       } catch (...) {
         set(middle);
         throw;
@@ -111,16 +176,19 @@ class Objective final : detail::Observer {
     return false;
   }
 
-  std::vector<Tensor> evaluate() {
+  void restart() {
     runtime_.random().state().assign(random_state_);
     held_.next = 0;
+  }
+
+  std::vector<Tensor> evaluate() {
+    restart();
     std::vector<Tensor> outputs = function_(inputs_);
     std::erase_if(outputs, [](const Tensor& output) { return !is_real(output); });
     return outputs;
   }
 
-  std::vector<double> weighted_outputs() {
-    const std::vector<Tensor> outputs = evaluate();
+  std::vector<double> weighted(const std::vector<Tensor>& outputs) const {
     std::vector<double> terms;
     for (std::size_t n = 0; n < weights_.size(); ++n) {
       if (n == outputs.size() || outputs[n].count() != std::ssize(weights_[n])) {
@@ -141,7 +209,7 @@ class Objective final : detail::Observer {
 };
 
 /// Checks the floating inputs that `is_checked` accepts.
-GradcheckReport check_some(const detail::CheckedFunction& function, List<Tensor> given,
+GradcheckReport check_some(detail::CheckedFunction function, List<Tensor> given,
                            const GradcheckOptions& options,
                            const std::function<bool(int)>& is_checked) {
   std::vector<Tensor> inputs;
@@ -153,10 +221,22 @@ GradcheckReport check_some(const detail::CheckedFunction& function, List<Tensor>
   if (checked.empty()) fail("gradcheck: none of the inputs is floating");
   if (!(options.step > 0)) fail("gradcheck: step must be positive, not {}", options.step);
 
+  if (options.order < 1) fail("gradcheck: order must be at least 1, not {}", options.order);
+
   const ModeScope mode(options.mode);
   const PauseRecording pause;
-  Objective objective(function, inputs, inputs[checked[0]].device());
-  const std::vector<std::vector<double>> gradients = objective.gradients(options.seed);
+  const Device device = inputs[checked[0]].device();
+  Random directions(Runtime::on(device).backend(), ~options.seed);
+  for (int order = 1; order < options.order; ++order)
+    function = next_order(function, inputs, options.method, directions);
+  for (int n = static_cast<int>(given.size()); n < std::ssize(inputs); ++n) {
+    if (inputs[n].defined()) checked.push_back(n);
+  }
+
+  Objective objective(function, inputs, device);
+  const std::vector<std::vector<double>> gradients = options.method == Differentiation::forward
+                                                         ? objective.tangents(options.seed)
+                                                         : objective.gradients(options.seed);
 
   GradcheckReport report;
   double worst = -1;
