@@ -13,6 +13,7 @@ compile_together(spool_test_support support ${CMAKE_CURRENT_SOURCE_DIR})
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp layers/*.cpp layers/table/*.cpp backends/*.cpp cuda/*.cpp)
 add_executable(spool-tests ${sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support ZLIB::ZLIB)
+target_include_directories(spool-tests PRIVATE ../apps)
 
 foreach(folder core layers backends)
   compile_together(spool-tests ${folder} ${folder})

@@ -122,6 +122,8 @@ std::span<const Workload> workloads() {
       {"ntm-1", [](Inputs& inputs) { return copying(inputs, 1, 20); }},
       {"ntm-32", [](Inputs& inputs) { return copying(inputs, 32, 20); }},
       {"mlp", mlp},
+      {"pinn", pinn},
+      {"per-sample", per_sample},
       {"cnn", cnn},
       {"unet", unet},
       {"graph", graph},

@@ -28,6 +28,12 @@ Loss top_50(Inputs& inputs);
 /// 3 x `length` dependent operations on 16 numbers: the price of the tape itself.
 Loss chain(Inputs& inputs, std::int64_t length);
 
+/// The residual of Burgers' equation, for a network of 2-32-32-32-1 with tanh on 1,024 points.
+Loss pinn(Inputs& inputs);
+
+/// The gradients of `mlp` for each of its 128 samples, clipped to norm 1 and summed.
+Loss per_sample(Inputs& inputs);
+
 /// The copy task, on the model of spool-ntm.
 Loss copying(Inputs& inputs, std::int64_t batch, std::int64_t length);
 

@@ -1,6 +1,6 @@
 # Each is one source file, and becomes bin/examples/<name>.
 add_custom_target(examples)
-foreach(name gpt own_layer ppo resnet sequences)
+foreach(name gan gpt own_layer pinn ppo resnet sequences)
   add_executable(example-${name} ${name}.cpp)
   target_link_libraries(example-${name} PRIVATE spool_app_support)
   # The time goes into the library, and CLI11 takes long to optimize.

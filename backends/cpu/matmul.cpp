@@ -9,11 +9,6 @@
 namespace spool::detail::cpu {
 namespace {
 
-template <class T>
-std::int64_t work_of(const Product<T>& p) {
-  return p.multiplications() / 2 + p.a.columns * (p.c.rows + p.c.columns);
-}
-
 /// Into how many shares the rows, the columns and the terms of a product are cut.
 struct Cuts {
   /// Each prime factor of `parts` cuts what is longest, so that threads read little in common.
@@ -37,7 +32,7 @@ struct Cuts {
 
 template <class T>
 void multiply_together(Backend& backend, const Product<T>& whole, DType dtype) {
-  const int parts = parts_for(backend.threads(), work_of(whole));
+  const int parts = parts_for(backend.threads(), whole.work());
   if (parts == 1) return multiply_alone(whole);
   const std::int64_t rows = whole.c.rows;
   const std::int64_t columns = whole.c.columns;
@@ -48,7 +43,7 @@ void multiply_together(Backend& backend, const Product<T>& whole, DType dtype) {
   const bool is_tall = rows / cuts.rows >= columns / cuts.columns;
   const auto pieces = static_cast<int>(
       std::clamp<std::int64_t>(std::max(rows / cuts.rows, columns / cuts.columns) / least_piece, 1,
-                               pieces_for(work_of(whole) / parts)));
+                               pieces_for(whole.work() / parts)));
   const int down = is_tall ? pieces : 1;
   const int across = is_tall ? 1 : pieces;
 
@@ -88,7 +83,7 @@ void multiply_batch(Backend& backend, const Tensor& a, const Tensor& b, Destinat
       multiply_together(backend, product(item), a.dtype());
     return;
   }
-  for_each_range(backend.threads(), items, work_of(product(0)), [&](Range share) {
+  for_each_range(backend.threads(), items, product(0).work(), [&](Range share) {
     for (std::int64_t item = share.begin; item < share.end; ++item) multiply_alone(product(item));
   });
 }

@@ -57,6 +57,8 @@ struct Product {
     return {a.part(rows, terms), b.part(terms, columns), c.part(rows, columns), adds};
   }
   std::int64_t multiplications() const { return c.rows * c.columns * a.columns; }
+  /// In the units of `parts_for`.
+  std::int64_t work() const { return multiplications() / 2 + a.columns * (c.rows + c.columns); }
 };
 
 /// Computes on the calling thread. Any number of threads may call it at once.

@@ -214,7 +214,7 @@ class Differentiator {
 
   const ir::Program& source_;
   const AdjointOptions* adjoint_;
-  Values values_;  // of the source's instructions, in the new program
+  Values values_;                   // of the source's instructions, in the new program
   std::vector<bool> may_overflow_;  // whether finite inputs can make each infinite
   std::vector<std::optional<Share>> shares_;
 };

@@ -99,7 +99,8 @@ constexpr bool is_pure_layer() {
 template <Layer L>
 class ErasedLayer final : public AnyLayer {
  public:
-  explicit ErasedLayer(L layer) : AnyLayer(L::info, is_pure_layer<L>(), is_own_layer<L>), layer_(std::move(layer)) {}
+  explicit ErasedLayer(L layer)
+      : AnyLayer(L::info, is_pure_layer<L>(), is_own_layer<L>), layer_(std::move(layer)) {}
 
   void declare(Fields& fields) override {
     if constexpr (requires { layer_.declare(fields); }) layer_.declare(fields);

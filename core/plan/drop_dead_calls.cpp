@@ -81,7 +81,8 @@ class DeadCalls {
     }
 
     Pruned& pruned = pruned_[{call.map().formula, outputs, inputs}];
-    if (pruned.formula == nullptr) pruned = prune_formula(plan_, *call.map().formula, outputs, inputs);
+    if (pruned.formula == nullptr)
+      pruned = prune_formula(plan_, *call.map().formula, outputs, inputs);
     call.map().formula = pruned.formula;
     for (std::size_t n = 0; n < call.inputs.size(); ++n) {
       if (!is_in(pruned.read, n) && call.inputs[n].has_data())

@@ -18,6 +18,8 @@ struct PassOptions {
 void fold_fills(Plan& plan);
 /// Drops the calls, and the outputs and inputs of formulas, that nothing depends on.
 void drop_dead_calls(Plan& plan);
+/// Has the formulas that read a large, cheap function of small tensors compute it themselves.
+void inline_expansions(Plan& plan);
 /// Makes one large product of the small ones that add up to one tensor, as a recurrent weight's
 /// gradient does. Where there will be parts, it does the same for sums over the batch.
 void gather_terms(Plan& plan, const PassOptions& options);
@@ -39,6 +41,7 @@ void plan_memory(Plan& plan);
 inline void optimize(Plan& plan, const PassOptions& options) {
   fold_fills(plan);
   drop_dead_calls(plan);
+  inline_expansions(plan);
   gather_terms(plan, options);
   if (options.host_threads > 0) transpose_weights(plan, options);
   // Outputs that the first round leaves dead have kept some formulas from growing.

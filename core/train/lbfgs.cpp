@@ -56,7 +56,8 @@ Lbfgs::Lbfgs(Parameters parameters, const LbfgsOptions& options)
   if (parameters_.size() == 0) fail("the optimizer was given no parameters");
   if (options.max_iterations < 1 || options.history_size < 1 || !(options.tolerance_grad >= 0) ||
       !(options.tolerance_change >= 0))
-    fail("Lbfgs: max_iterations and history_size must be at least 1, and the tolerances at least 0");
+    fail(
+        "Lbfgs: max_iterations and history_size must be at least 1, and the tolerances at least 0");
   TensorOptions like{.device = parameters_.begin()->parameter.device()};
   for (const auto& [name, parameter] : parameters_) {
     if (parameter.device() != like.device) fail("Lbfgs: '{}' is on another device", name);
@@ -100,7 +101,8 @@ Tensor Lbfgs::direction(const Tensor& gradient) const {
   if (remembered_ > 0) run(backend, scaled, {q, scale_}, {q});
   for (std::int64_t n = oldest; n < remembered_; ++n) {
     run(backend, put_back,
-        {q, row(changes_, n), row(gradient_changes_, n), row(inverse_curvatures_, n), row(alphas, n)},
+        {q, row(changes_, n), row(gradient_changes_, n), row(inverse_curvatures_, n),
+         row(alphas, n)},
         {q});
   }
   return q;

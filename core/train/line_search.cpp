@@ -14,7 +14,8 @@ constexpr int most_trials = 25;
 /// The minimum of the cubic through both points, kept between two bounds; else their middle.
 double interpolated(const LinePoint& a, const LinePoint& b, double bound, double other_bound) {
   const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.length - b.length);
-  const double root = std::copysign(std::sqrt(bend * bend - a.slope * b.slope), b.length - a.length);
+  const double root =
+      std::copysign(std::sqrt(bend * bend - a.slope * b.slope), b.length - a.length);
   const double least =
       b.length - (b.length - a.length) * (b.slope + root - bend) / (b.slope - a.slope + 2 * root);
   if (!std::isfinite(least)) return (bound + other_bound) / 2;
@@ -31,9 +32,10 @@ LinePoint search_line(const std::function<LinePoint(double length)>& at, const L
   for (int trial = 0; trial < most_trials; ++trial) {
     const LinePoint before = best;
     const LinePoint point = at(length);
-    const bool has_fallen = std::isfinite(point.value) && std::isfinite(point.slope) &&
-                            point.value <= start.value + least_share_of_fall * length * start.slope &&
-                            point.value < best.value;
+    const bool has_fallen =
+        std::isfinite(point.value) && std::isfinite(point.slope) &&
+        point.value <= start.value + least_share_of_fall * length * start.slope &&
+        point.value < best.value;
     if (!has_fallen) {
       beyond = point;
     } else {

@@ -119,16 +119,21 @@ class Adjoint {
 
   void operator()(operation::Product /*product*/) {
     const AxisMask leading = (1U << (dy_.rank() - 2)) - 1;
-    add_term(0, [&](Destination da) { matmul(backend_, dy_, view::transpose(value(1)), da); }, leading);
-    add_term(1, [&](Destination db) { matmul(backend_, view::transpose(value(0)), dy_, db); }, leading);
+    add_term(
+        0, [&](Destination da) { matmul(backend_, dy_, view::transpose(value(1)), da); }, leading);
+    add_term(
+        1, [&](Destination db) { matmul(backend_, view::transpose(value(0)), dy_, db); }, leading);
   }
 
   void operator()(operation::Gather gather) {
-    add_term(0, [&](Destination dx) { backend_.scatter_add(dy_, {gather.axis, value(1), value(2)}, dx); });
+    add_term(0, [&](Destination dx) {
+      backend_.scatter_add(dy_, {gather.axis, value(1), value(2)}, dx);
+    });
     if (wants(2)) add_scale_term(gather.axis, value(0), dy_);
   }
   void operator()(operation::ScatterAdd scatter) {
-    add_term(0, [&](Destination dx) { backend_.gather(dy_, {scatter.axis, value(1), value(2)}, dx); });
+    add_term(0,
+             [&](Destination dx) { backend_.gather(dy_, {scatter.axis, value(1), value(2)}, dx); });
     if (wants(2)) add_scale_term(scatter.axis, dy_, value(0));
   }
 

@@ -1,5 +1,5 @@
-// How each kind of operation takes in the axis of the samples. Where it cannot, as for a convolution
-// whose weights differ from sample to sample, it runs once for each.
+// How each kind of operation takes in the axis of the samples. Where it cannot, as for a
+// convolution whose weights differ from sample to sample, it runs once for each.
 
 #include <algorithm>
 
@@ -89,6 +89,7 @@ class BatchedCall {
   void operator()(operation::Attend /*attend*/) { lead_with_samples(); }
   void operator()(operation::AttendGrad /*attend*/) { lead_with_samples(); }
   void operator()(operation::Argsort /*sort*/) { lead_with_samples(); }
+  void operator()(operation::LinearAlgebra /*algebra*/) { lead_with_samples(); }
   void operator()(operation::Draw /*draw*/) {
     out_[0].tensor.is_contiguous() ? issue_as(operation_) : for_each_sample();
   }
@@ -127,7 +128,9 @@ class BatchedCall {
     for (const Item& y : out_) all.emplace_back(y.tensor, y.request);
     return all;
   }
-  void issue_as(const Operation& operation) const { issue(backend_, operation, inputs(), outputs()); }
+  void issue_as(const Operation& operation) const {
+    issue(backend_, operation, inputs(), outputs());
+  }
 
   /// Input `n` with the samples' axis, even if they share it.
   Tensor of_all(std::size_t n) const {
@@ -172,7 +175,8 @@ class BatchedCall {
         !std::ranges::all_of(out_, has_view))
       return for_each_sample();
     for (std::size_t n = 0; n < images; ++n) in_[n].tensor = as_one_batch(n);
-    for (Item& y : out_) y.tensor = view::reshape(y.tensor, with_first_axes_joined(y.tensor.shape()));
+    for (Item& y : out_)
+      y.tensor = view::reshape(y.tensor, with_first_axes_joined(y.tensor.shape()));
     issue_as(operation_);
   }
 
@@ -206,7 +210,8 @@ class BatchedCall {
     // samples share it, and otherwise theirs are laid end to end.
     const Item y = out_[0];
     const bool is_shared = is_gather ? !in_[0].is_batched : sums_;
-    const Shape y_shape = (sums_ ? y.tensor.shape() : y.tensor.shape().without(0)).inserted(axis, count_);
+    const Shape y_shape =
+        (sums_ ? y.tensor.shape() : y.tensor.shape().without(0)).inserted(axis, count_);
     const Tensor indices =
         is_shared ? of_all(1) : shifted_indices(is_gather ? x.size(axis + 1) : y_shape[axis + 1]);
     in_[1].tensor = reshaped(backend_, indices, {indices.count()});

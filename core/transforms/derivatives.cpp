@@ -12,7 +12,8 @@
 namespace spool::detail {
 namespace {
 
-std::vector<Tensor> after_outputs(const Linearization& linear, std::span<const Tensor> derivatives) {
+std::vector<Tensor> after_outputs(const Linearization& linear,
+                                  std::span<const Tensor> derivatives) {
   std::vector<Tensor> all = linear.outputs();
   all.insert(all.end(), derivatives.begin(), derivatives.end());
   return all;
@@ -120,7 +121,8 @@ std::vector<Tensor> jacobians_at(const TensorFunction& function, const Point& po
         if (!xs[n].defined()) continue;
         const Tensor by_column = pull_back_basis(forward, n, xs.size(), xs[n])[0];
         Shape order;
-        for (int axis = 1; axis <= by_column.rank(); ++axis) order.push_back(axis % by_column.rank());
+        for (int axis = 1; axis <= by_column.rank(); ++axis)
+          order.push_back(axis % by_column.rank());
         blocks[n] = view::permute(by_column, order);
       }
     }

@@ -39,8 +39,8 @@ Linearization::Linearization(const TensorFunction& function, const Point& point)
       inputs_[n] = level.parameters.emplace(storage, inputs_[n]).first->second;
     }
     const Place known = level.place_of(inputs_[n]);
-    input_places_.push_back(known.is_followed() || !inputs_[n].defined() ? known
-                                                                         : level.follow(inputs_[n]));
+    input_places_.push_back(
+        known.is_followed() || !inputs_[n].defined() ? known : level.follow(inputs_[n]));
     Level::hand_to_user(arguments[n]);
   }
   for (const Tensor& y : function(arguments)) {

@@ -69,8 +69,9 @@ std::pair<Tensor, Request> Shadows::open_for_term(const Place& place) {
 }
 
 void Shadows::add(const Place& place, const Tensor& gradient, bool is_owned) {
-  if (takes_whole_term(place) && (has_layout(gradient, place.strides, dtype_of(place)) ||
-                                  has_layout(gradient, place.strides, buffers_[place.buffer].dtype))) {
+  if (takes_whole_term(place) &&
+      (has_layout(gradient, place.strides, dtype_of(place)) ||
+       has_layout(gradient, place.strides, buffers_[place.buffer].dtype))) {
     shadows_[place.buffer] = {view::of(gradient), is_owned};
     return;
   }

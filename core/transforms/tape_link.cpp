@@ -1,6 +1,7 @@
-// On an open tape, the outermost transform writes a trail of all that depends on the tape's tensors.
-// That trail is the backward pass of one node. Its outputs are not only the results: the function
-// may have stored any tensor that it computed, and a gradient must come back through that too.
+// On an open tape, the outermost transform writes a trail of all that depends on the tape's
+// tensors. That trail is the backward pass of one node. Its outputs are not only the results: the
+// function may have stored any tensor that it computed, and a gradient must come back through that
+// too.
 
 #include "spool/core/transforms/tape_link.h"
 
@@ -45,7 +46,11 @@ class TapeLevel final : public TrailLevel {
  public:
   TapeLevel(TapeContents& tape, LinkedTrail& linked, std::vector<Tensor>& inputs,
             std::vector<Slot*>& outputs)
-      : TrailLevel(linked.trail), tape_(tape), linked_(linked), inputs_(inputs), outputs_(outputs) {}
+      : TrailLevel(linked.trail),
+        tape_(tape),
+        linked_(linked),
+        inputs_(inputs),
+        outputs_(outputs) {}
 
  private:
   // A copy has a storage of its own, which no constant such as a detached view can share.
@@ -92,7 +97,8 @@ std::vector<Tensor> run_transform(std::string_view name,
                                   const std::function<std::vector<Tensor>()>& work) try {
   TapeContents* tape = innermost(thread_state.tape);
   const Level* level = Level::innermost();
-  if (tape == nullptr || tape->is_consumed() || (level != nullptr && level->is_in_same_tape_scope()))
+  if (tape == nullptr || tape->is_consumed() ||
+      (level != nullptr && level->is_in_same_tape_scope()))
     return results_of(work);
 
   const auto linked = std::make_shared<LinkedTrail>();

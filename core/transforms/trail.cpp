@@ -96,7 +96,8 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     if (depends && !is_real && trail_.is_linear) refuse_nonlinear_backward();
     if (!depends || !trail_.is_linear) computed.at(n) = outputs[n];
     save_held_values(below, outputs[n].tensor());
-    const OperationStep::Output output = note_write(outputs[n], depends && is_real, first_new_buffer);
+    const OperationStep::Output output =
+        note_write(outputs[n], depends && is_real, first_new_buffer);
     if (!output.depends && !output.erases) continue;
     step.outputs.resize(outputs.size());
     step.outputs[n] = output;
@@ -168,13 +169,14 @@ void TrailLevel::save_held_values(Backend& below, const Tensor& written) {
   if (found == holders_.end()) return;
   for (const auto& [place, n] : found->second) {
     // The step may have been dropped since, and another may stand in its place.
-    auto* step = place < trail_.steps.size() ? std::get_if<OperationStep>(&trail_.steps[place]) : nullptr;
+    auto* step =
+        place < trail_.steps.size() ? std::get_if<OperationStep>(&trail_.steps[place]) : nullptr;
     if (step == nullptr || n >= step->inputs.size() ||
         !shares_storage(step->inputs[n].value, written))
       continue;
     OperationStep::Input& input = step->inputs[n];
-    const Tensor old =
-        view::strided(input.value, without_repeats(place_of(input.value)).shape, input.value.strides());
+    const Tensor old = view::strided(input.value, without_repeats(place_of(input.value)).shape,
+                                     input.value.strides());
     const Tensor saved = below.empty_like(old);
     copy(below, old, saved);
     input.value = view::broadcast(saved, input.value.shape());
@@ -223,7 +225,8 @@ void TrailLevel::take_rule(const Mark& start, Rule& rule) {
 
   if (std::ranges::none_of(step.inputs, &Place::is_followed)) return;
   for (const Tensor& output : rule.outputs)
-    step.outputs.push_back(!output.defined() || follows(output) ? place_of(output) : follow(output));
+    step.outputs.push_back(!output.defined() || follows(output) ? place_of(output)
+                                                                : follow(output));
   trail_.steps.emplace_back(std::move(step));
 }
 

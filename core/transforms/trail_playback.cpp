@@ -19,7 +19,8 @@ void go_back(const OperationStep& step, Shadows& shadows, bool is_linear) {
     const Tensor gradient = shadows.read(place);
     if (!gradient.defined()) continue;
     const bool is_input_too = std::ranges::any_of(
-        step.inputs, [&, buffer = place.buffer](const auto& x) { return x.place.buffer == buffer; });
+        step.inputs,
+        [&, buffer = place.buffer](const auto& x) { return x.place.buffer == buffer; });
     if (depends) dy[n] = erases || is_input_too ? copy_of(gradient) : gradient;
     if (erases) copy(shadows.backend_of(place), 0, shadows.open(place));
   }

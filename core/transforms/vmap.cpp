@@ -20,7 +20,8 @@ std::vector<Tensor> samples_first(std::span<const Tensor> tensors,
                                   std::span<const std::size_t> sizes,
                                   const std::vector<std::optional<int>>& axes) {
   if (axes.size() != 1 && axes.size() != sizes.size())
-    fail("in_axes has {} entries, and the function was given {} arguments", axes.size(), sizes.size());
+    fail("in_axes has {} entries, and the function was given {} arguments", axes.size(),
+         sizes.size());
   std::vector<Tensor> mapped;
   for (std::size_t argument = 0; argument < sizes.size(); ++argument) {
     const std::optional<int> axis = axes[axes.size() == 1 ? 0 : argument];

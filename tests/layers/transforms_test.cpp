@@ -172,7 +172,8 @@ TEST_CASE("a tape reaches the weights through transforms, and through what they 
     const Tensor curvature = vmap([&](const Tensor& row) {
       return hessian([&](const Tensor& point) { return sum(net(point)); }, row);
     })(x);
-    const Tensor again = recompute([&](const Tensor& t) { return jvp(net, t, t).second; }, x * sum(scale));
+    const Tensor again =
+        recompute([&](const Tensor& t) { return jvp(net, t, t).second; }, x * sum(scale));
     const TensorMap inner = grad([&] { return sum(recompute(net, x) * scale); }, net);
     return sum(g * g) + sum(stored * stored) + sum(curvature) + sum(again) +
            sum(sin(inner.at("first.weight")));
@@ -198,7 +199,9 @@ TEST_CASE("a tape reaches the weights through transforms, and through what they 
 TEST_CASE("a layer's own backward is its derivative, in both modes and at any depth") {
   const Tensor x = doubles({1.5, -0.5});
   const Function rounded = [](const Tensor& t) { return pow(call(StraightThrough{}, {t}), 2); };
-  const Function reversed = [](const Tensor& t) { return call(GradientReversal{}, {t}) * exp(t * 0) * t; };
+  const Function reversed = [](const Tensor& t) {
+    return call(GradientReversal{}, {t}) * exp(t * 0) * t;
+  };
   const Function cube = [](const Tensor& t) { return call(Cube{}, {t}); };
   for (int ways = 0; ways < 9; ++ways) {
     INFO(ways);
@@ -309,7 +312,8 @@ TEST_CASE("vmap takes any axes, nests, and gives a shared weight one gradient") 
   CHECK_EQ(vmap(total)(zeros({0, 3})).shape(), Shape{0});
   CHECK_VALUES(vmap([](const Tensor& t, int n) { return sum(t) * n; })(x, 2), {6, 24});
   const auto dot = [](const Tensor& a, const Tensor& b) { return matmul(a, b); };
-  const auto pairs = vmap(vmap(dot, {.in_axes = {std::nullopt, 0}}), {.in_axes = {0, std::nullopt}});
+  const auto pairs =
+      vmap(vmap(dot, {.in_axes = {std::nullopt, 0}}), {.in_axes = {0, std::nullopt}});
   CHECK_VALUES(pairs(x, x), {5, 14, 14, 50});
   CHECK_VALUES(grad([&](const Tensor& t) { return sum(pairs(t, t)); }, x), {6, 10, 14, 6, 10, 14});
 

@@ -144,6 +144,45 @@ class Mlp(Workload):
         return F.cross_entropy(self.linear("fc2", x), self.batch["label"])
 
 
+class PerSample(Mlp):
+    """The gradients of `Mlp` for each sample, clipped to norm 1 and summed. The step's loss has the
+    mean loss as its value, and those sums as its gradients.
+    """
+
+    def loss(self) -> Tensor:
+        def loss_of(p: dict[str, Tensor], x: Tensor, label: Tensor) -> Tensor:
+            for n in range(3):
+                x = F.linear(F.relu(x) if n > 0 else x, p[f"fc{n}.weight"], p[f"fc{n}.bias"])
+            return F.cross_entropy(x, label)
+
+        grads, losses = torch.func.vmap(torch.func.grad_and_value(loss_of), (None, 0, 0))(
+            {k: v.detach() for k, v in self.params.items()}, self.batch["x"], self.batch["label"]
+        )
+        norms = torch.stack([g.flatten(1).norm(dim=1) for g in grads.values()]).norm(dim=0)
+        factors = norms.reciprocal().clamp(max=1)
+        terms = [(torch.tensordot(factors, g, 1) * self.params[k]).sum() for k, g in grads.items()]
+        linear_part = torch.stack(terms).sum()
+        return losses.mean() + (linear_part - linear_part.detach())
+
+
+class Pinn(Workload):
+    """The residual of Burgers' equation, for 2-32-32-32-1 with tanh on 1,024 points (x, t)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for n, (inputs, outputs) in enumerate([(2, 32), (32, 32), (32, 32), (32, 1)]):
+            self.add_linear(f"fc{n}", inputs, outputs)
+        self.batch["points"] = torch.rand(1024, 2) * 2 - 1
+
+    def loss(self) -> Tensor:
+        u = points = self.batch["points"].detach().requires_grad_()
+        for n in range(4):
+            u = self.linear(f"fc{n}", torch.tanh(u) if n > 0 else u)
+        u_x, u_t = torch.autograd.grad(u.sum(), points, create_graph=True)[0].unbind(1)
+        u_xx = torch.autograd.grad(u_x.sum(), points, create_graph=True)[0][:, 0]
+        return (u_t + u[:, 0] * u_x - 0.01 / math.pi * u_xx).square().mean()
+
+
 class Cnn(Workload):
     """Two 3x3 convolutions (32, 64) with ReLU and 2x2 max pooling, then 128, 10; batch 64."""
 
@@ -394,6 +433,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "ntm-1": lambda: Ntm(batch=1),
     "ntm-32": lambda: Ntm(batch=32),
     "mlp": Mlp,
+    "pinn": Pinn,
+    "per-sample": PerSample,
     "cnn": Cnn,
     "unet": Unet,
     "graph": Graph,

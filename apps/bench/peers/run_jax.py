@@ -76,6 +76,34 @@ def mlp(p: Arrays, b: Arrays) -> Array:
     return cross_entropy(linear(p, "fc2", x), b["label"])
 
 
+def per_sample(p: Arrays, b: Arrays) -> Array:
+    def clipped(sample: Arrays) -> tuple[Array, Arrays]:
+        loss, grads = jax.value_and_grad(mlp)(lax.stop_gradient(p), sample)
+        norm = jnp.sqrt(sum((g * g).sum() for g in grads.values()))
+        return loss, {k: g * jnp.minimum(1 / norm, 1) for k, g in grads.items()}
+
+    losses, grads = jax.vmap(clipped)(b)
+    linear_part = sum((g.sum(0) * p[k]).sum() for k, g in grads.items())
+    return losses.mean() + (linear_part - lax.stop_gradient(linear_part))
+
+
+def pinn(p: Arrays, b: Arrays) -> Array:
+    """Forward over reverse, which is faster than reverse or forward over itself."""
+
+    def net(x: Array) -> Array:
+        for n in range(4):
+            x = linear(p, f"fc{n}", jnp.tanh(x) if n > 0 else x)
+        return x[:, 0]
+
+    def with_slopes(x: Array) -> tuple[Array, Array]:
+        u, pull_back = jax.vjp(net, x)
+        return u, pull_back(jnp.ones_like(u))[0]
+
+    along_x = jnp.zeros_like(b["points"]).at[:, 0].set(1)
+    (u, slopes), (_, bends) = jax.jvp(with_slopes, (b["points"],), (along_x,))
+    return jnp.square(slopes[:, 1] + u * slopes[:, 0] - 0.01 / jnp.pi * bends[:, 0]).mean()
+
+
 def cnn(p: Arrays, b: Arrays) -> Array:
     x = b["x"].transpose(0, 2, 3, 1)
     for n in range(2):
@@ -147,6 +175,8 @@ LOSSES: dict[str, Callable[[Arrays, Arrays], Array]] = {
     "ntm-1": ntm,
     "ntm-32": ntm,
     "mlp": mlp,
+    "pinn": pinn,
+    "per-sample": per_sample,
     "cnn": cnn,
     "sketch-image": sketch,
     "sketch-vector": sketch,

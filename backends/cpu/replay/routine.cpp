@@ -7,6 +7,7 @@
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/kernel_memory.h"
+#include "spool/backends/cpu/matrix.h"
 #include "spool/backends/cpu/parallel.h"
 #include "spool/backends/cpu/replay/machine_code.h"
 #include "spool/backends/cpu/replay/poisoned_block.h"
@@ -32,6 +33,25 @@ bool runs_together(const Call& a, const Call& b) {
   return a.section == b.section && (a.section >= 0 || !HWY_IS_ASAN);
 }
 
+Product<float> product_of(const Call& call, const std::array<std::byte*, 3>& starts) {
+  const auto matrix = [&](std::size_t n) {
+    const Access& access = call.operand(n);
+    return Matrix<float>{reinterpret_cast<float*>(starts.at(n)), access.shape()[0],
+                         access.shape()[1], access.strides()[0], access.strides()[1]};
+  };
+  return {matrix(0), matrix(1), matrix(2), call.outputs[0].request == Request::add};
+}
+
+/// Whether one thread does the call as a single product in f32, which then needs no tensors.
+bool is_plain_product(const Call& call) {
+  const auto is_plain = [](const Access& matrix) {
+    return matrix.dtype() == DType::f32 && matrix.shape().rank() == 2;
+  };
+  return call.is_product() && std::ranges::all_of(call.inputs, is_plain) &&
+         is_plain(call.outputs[0]) &&
+         (call.section >= 0 || parts_for(2, product_of(call, {}).work()) == 1);
+}
+
 class HostRoutine final : public Routine {
  public:
   HostRoutine(const Plan& plan, std::span<const Call* const> compiled)
@@ -54,6 +74,7 @@ class HostRoutine final : public Routine {
     }
     for (std::size_t n = 0; n < plan.calls.size(); ++n) {
       const Call& call = plan.calls[n];
+      steps_[n].is_plain_product = is_plain_product(call);
       const bool begins = n == 0 || !runs_together(plan.calls[n - 1], call);
       if (begins) runs_.push_back({n});
       if (!begins && call.part != plan.calls[n - 1].part) runs_.back().push_back(n);
@@ -87,6 +108,7 @@ class HostRoutine final : public Routine {
     MachineCode::Kernel kernel = nullptr;
     std::size_t first_address = 0;
     Denormals denormals = Denormals::flush;
+    bool is_plain_product = false;
   };
   struct Use {
     std::size_t place;  // among the addresses
@@ -99,10 +121,16 @@ class HostRoutine final : public Routine {
     thread_local KernelMemory scratch;
     DenormalScope mode(Denormals::flush);
     for (void* const slots = scratch.hold<std::byte>(code_.scratch_bytes); step < end; ++step) {
-      const auto [kernel, first_address, denormals] = steps_[step];
+      const auto [kernel, first_address, denormals, is_product] = steps_[step];
+      const Call& call = plan_.calls[step];
       mode.set(denormals);
-      if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants))
-        issue(backend, plan_.calls[step], buffers);
+      if (is_product) {
+        const auto start = [&](const Access& x) { return starts_[x.buffer] + x.offset_now(); };
+        multiply_alone(product_of(
+            call, {start(call.inputs[0]), start(call.inputs[1]), start(call.outputs[0])}));
+      } else if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants)) {
+        issue(backend, call, buffers);
+      }
     }
   }
 
