@@ -99,7 +99,8 @@ std::vector<BufferName> BufferNames::survivors() const {
 
 void BufferNames::point_at(Place place, Tensor& tensor) {
   if (place.buffer == 0) return;
-  fields(tensor).storage = place.buffer > 0 ? own(place.buffer) : outside(place.buffer).storage;
+  if (!tensor.has_data())
+    fields(tensor).storage = place.buffer > 0 ? own(place.buffer) : outside(place.buffer).storage;
   fields(tensor).offset = place.offset + (place.buffer > 0 ? 0 : outside(place.buffer).base);
 }
 
@@ -121,20 +122,19 @@ std::size_t BufferNames::slot_of(const Storage& storage) const {
   std::size_t slot = mix(0, reinterpret_cast<std::uintptr_t>(identity));
   for (;; ++slot) {
     slot &= table_.size() - 1;
-    if (table_[slot] == 0 || identity_of(*outside(table_[slot]).storage.get()) == identity)
-      return slot;
+    if (table_[slot].identity == identity || table_[slot].buffer == 0) return slot;
   }
 }
 
 BufferNames::Place BufferNames::place_outside(const Tensor& tensor) {
   const TensorFields& self = fields(tensor);
   if (self.storage->name != 0) tensor.address();  // throws, since it has no values
-  BufferName buffer = table_[slot_of(*self.storage.get())];
+  BufferName buffer = table_[slot_of(*self.storage.get())].buffer;
   if (buffer == 0) buffer = add_outside(tensor);
   return {buffer, self.offset - outside(buffer).base};
 }
 
-BufferName BufferNames::add_outside(const Tensor& tensor) {
+[[gnu::noinline]] BufferName BufferNames::add_outside(const Tensor& tensor) {
   const TensorFields& self = fields(tensor);
   if (tensor.device() != device_) {
     fail("a plan runs on one device, here {}, and was given a tensor on {}", device_,
@@ -150,17 +150,19 @@ BufferName BufferNames::add_outside(const Tensor& tensor) {
   }
 
   const auto count = static_cast<BufferName>(outside_.size());
-  const bool grows = 2 * outside_.size() > table_.size();
-  if (grows) table_.assign(4 * table_.size(), 0);
-  for (BufferName buffer = grows ? -1 : -count; buffer >= -count; --buffer)
-    table_[slot_of(*outside(buffer).storage.get())] = buffer;
+  const bool grows = 4 * outside_.size() > table_.size();
+  if (grows) table_.assign(4 * table_.size(), {});
+  for (BufferName buffer = grows ? -1 : -count; buffer >= -count; --buffer) {
+    const Storage& storage = *outside(buffer).storage.get();
+    table_[slot_of(storage)] = {identity_of(storage), buffer};
+  }
   return -count;
 }
 
 // Names leave the table in the opposite order to that of their coming, so no search is cut short.
 void BufferNames::forget_outside_after(std::size_t count) {
   for (; outside_.size() > count; outside_.pop_back())
-    table_[slot_of(*outside_.back().storage.get())] = 0;
+    table_[slot_of(*outside_.back().storage.get())] = {};
 }
 
 void BufferNames::check_loans() const {

@@ -47,7 +47,8 @@ class BufferNames final : Placeholders {
     return place_outside(tensor);
   }
 
-  /// Makes `tensor` a view at this place. A placeholder that has no owner comes back as it was.
+  /// Makes `tensor`, which has no storage or else the right one, a view at this place. A
+  /// placeholder that has no owner comes back as it was.
   void point_at(Place place, Tensor& tensor);
 
   BufferName next_placeholder() const { return static_cast<BufferName>(placeholders_.size()); }
@@ -87,6 +88,11 @@ class BufferNames final : Placeholders {
     bool is_kept = false;
   };
 
+  struct Known {
+    const void* identity = nullptr;
+    BufferName buffer = 0;
+  };
+
   StorageRef take(std::int64_t bytes) override;
   void give_back(Storage* storage) noexcept override;
   StorageRef own(BufferName placeholder);
@@ -104,7 +110,7 @@ class BufferNames final : Placeholders {
   std::vector<Outside> outside_;
   // The names of the tensors from outside, by address, with open addressing. Each layer call asks
   // it, and it is emptied in each run, where a map would allocate a node for each tensor.
-  std::vector<BufferName> table_ = std::vector<BufferName>(64);
+  std::vector<Known> table_ = std::vector<Known>(256);
 };
 
 }  // namespace spool::detail

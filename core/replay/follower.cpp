@@ -67,7 +67,10 @@ ParameterState* Follower::state_for(const Tensor& parameter) {
 }
 
 TapeLog& Follower::log_of(TapeContents& tape) {
-  if (last_log_ != nullptr && last_log_->is_of(tape)) return *last_log_;
+  return last_log_ != nullptr && last_log_->is_of(tape) ? *last_log_ : find_log(tape);
+}
+
+[[gnu::noinline]] TapeLog& Follower::find_log(TapeContents& tape) {
   auto log = std::ranges::find_if(tapes_, [&](const TapeLog& known) { return known.is_of(tape); });
   if (log == tapes_.end()) {
     log = std::ranges::find_if_not(tapes_, &TapeLog::is_open);
@@ -131,7 +134,8 @@ inline void Follower::take(const Shortcut& shortcut) {
   for (const BufferName buffer : shortcut.written) ++names_.version_of(buffer);
 }
 
-bool Follower::take_call(LayerCall& call) {
+// A step of small operations spends much of its time here, so all that a shortcut needs is inlined.
+[[gnu::flatten]] bool Follower::take_call(LayerCall& call) {
   if (recorder_.is_within_layer) return false;
   AnyLayer& layer = call.layer;
   const LayerInfo& info = layer.info();
@@ -159,11 +163,16 @@ bool Follower::take_call(LayerCall& call) {
   const std::size_t calls_before = transcript_.fingerprint.calls;
   if (const Shortcut* shortcut = may_skip ? shortcuts_.find(key) : nullptr) {
     take(*shortcut);
+    if (shortcut->overwritten_input >= 0) {
+      // Handing the storage on spares two atomic changes of its count of owners.
+      Tensor& input = *call.inputs[shortcut->overwritten_input].moved();
+      if (fields(input).storage->name == shortcut->outputs[0].place.buffer)
+        fields(call.outputs[0]).storage = std::move(fields(input).storage);
+      leave_undefined(input);
+    }
     for (std::size_t n = 0; n < call.outputs.size(); ++n)
       shortcut->outputs[n].draw(call.outputs[n], names_);
     if (shortcut->node && log != nullptr) log->defer(*shortcut, info, call.outputs, names_);
-    if (shortcut->overwritten_input >= 0)
-      leave_undefined(*call.inputs[shortcut->overwritten_input].moved());
   } else {
     run_layer(call, may_skip ? key : 0, log);
   }
@@ -175,7 +184,7 @@ bool Follower::take_call(LayerCall& call) {
   return true;
 }
 
-void Follower::run_layer(LayerCall& call, std::uint64_t key, TapeLog* log) {
+[[gnu::noinline]] void Follower::run_layer(LayerCall& call, std::uint64_t key, TapeLog* log) {
   if (log != nullptr) {
     log->catch_up(names_);
     log->has_impure_layer = log->has_impure_layer || key == 0;

@@ -58,6 +58,7 @@ class Follower final : Observer {
            innermost(thread_state.runtime) == chosen_runtime_;
   }
   TapeLog& log_of(TapeContents& tape);
+  TapeLog& find_log(TapeContents& tape);
   /// Stirs all that a layer can tell about `tensor` into `key`, and says if `tape` follows it.
   bool add_to_key(std::uint64_t& key, const Tensor& tensor, const TapeContents* tape);
   std::uint64_t key_of_place() const;

@@ -73,7 +73,6 @@ void Recorder::add_site(const Tensor& tensor, Request request) {
 }
 
 void Recorder::record(const Operation& operation, Inputs inputs, Outputs outputs) {
-  using Kind = Variable::Kind;
   Journal& journal = transcript_.recorded;
   Catalog& catalog = *transcript_.catalog;
   Fingerprint& fingerprint = transcript_.fingerprint;
@@ -84,7 +83,8 @@ void Recorder::record(const Operation& operation, Inputs inputs, Outputs outputs
       continue;
     }
     const Scalar& number = input.number();
-    journal.sites.push_back({.kind = number.is_integer() ? Kind::integer : Kind::real});
+    journal.sites.push_back(
+        {.kind = number.is_integer() ? Variable::Kind::integer : Variable::Kind::real});
     journal.values.push_back(number.is_integer() ? number.integer()
                                                  : std::bit_cast<std::int64_t>(number.real()));
   }

@@ -20,7 +20,7 @@ Sketch::Sketch(const Tensor& tensor, BufferNames& names, Catalog& catalog) {
   if (place.buffer > 0) bytes = names.bytes_of(place.buffer);
 }
 
-Shortcut* Shortcuts::look_up(std::uint64_t key) {
+[[gnu::noinline]] Shortcut* Shortcuts::look_up(std::uint64_t key) {
   const auto found = by_key_.find(key);
   return found == by_key_.end() ? nullptr : last_->next = found->second;
 }

@@ -14,6 +14,8 @@ CLASSES = {
     "ntm-1": 2,
     "ntm-32": 2,
     "mlp": 10,
+    "pinn": None,
+    "per-sample": 10,
     "cnn": 10,
     "unet": None,
     "graph": 10,

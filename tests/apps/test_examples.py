@@ -143,6 +143,24 @@ class Sequences(ProgramTest):
         self.assert_refused(1, "a.csv: line 3, column 2", "a.csv")
 
 
+class Pinn(ProgramTest):
+    program = "examples/pinn"
+
+    def test_both_optimizers_lower_the_error(self):
+        text = self.output("--points", 512, "--adam-steps", 100, "--lbfgs-steps", 1000)
+        after_adam, after_lbfgs = figures("relative L2 error", text)
+        self.assertLess(after_lbfgs, after_adam / 2)
+        self.assertIn("its error", (self.folder / "pinn.svg").read_text())
+
+
+class Gan(ProgramTest):
+    program = "examples/gan"
+
+    def test_it_trains_and_draws_its_samples(self):
+        self.assertRegex(self.output("--steps", 50), r"found \d of 8 modes")
+        self.assertIn("generated", (self.folder / "gan.svg").read_text())
+
+
 class OwnLayer(ProgramTest):
     program = "examples/own_layer"
 

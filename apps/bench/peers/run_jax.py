@@ -77,13 +77,10 @@ def mlp(p: Arrays, b: Arrays) -> Array:
 
 
 def per_sample(p: Arrays, b: Arrays) -> Array:
-    def clipped(sample: Arrays) -> tuple[Array, Arrays]:
-        loss, grads = jax.value_and_grad(mlp)(lax.stop_gradient(p), sample)
-        norm = jnp.sqrt(sum((g * g).sum() for g in grads.values()))
-        return loss, {k: g * jnp.minimum(1 / norm, 1) for k, g in grads.items()}
-
-    losses, grads = jax.vmap(clipped)(b)
-    linear_part = sum((g.sum(0) * p[k]).sum() for k, g in grads.items())
+    losses, grads = jax.vmap(jax.value_and_grad(mlp), (None, 0))(lax.stop_gradient(p), b)
+    squares = sum((g * g).reshape(len(g), -1).sum(1) for g in grads.values())
+    factors = jnp.minimum(lax.rsqrt(squares), 1)
+    linear_part = sum((jnp.tensordot(factors, g, 1) * p[k]).sum() for k, g in grads.items())
     return losses.mean() + (linear_part - lax.stop_gradient(linear_part))
 
 
