@@ -154,7 +154,8 @@ void BatchLevel::take_rule(const Mark& /*start*/, Rule& rule) {
   for (const Tensor& output : rule.outputs) {
     if (output.defined() && !is_batched(output)) make_batched(output, true);
   }
-  Rule of_sample{.inputs = {}, .outputs = {}, .kept = {}, .pull_back = std::move(rule.pull_back)};
+  Rule of_sample;
+  of_sample.pull_back = std::move(rule.pull_back);
   std::vector<bool> is_mapped;
   for (const Tensor& input : rule.inputs) {
     of_sample.inputs.push_back(without_data(input));

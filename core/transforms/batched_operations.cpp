@@ -90,6 +90,7 @@ class BatchedCall {
   void operator()(operation::AttendGrad /*attend*/) { lead_with_samples(); }
   void operator()(operation::Argsort /*sort*/) { lead_with_samples(); }
   void operator()(operation::LinearAlgebra /*algebra*/) { lead_with_samples(); }
+  void operator()(operation::ScatterArgmax /*scatter*/) { lead_with_samples(); }
   void operator()(operation::Draw /*draw*/) {
     out_[0].tensor.is_contiguous() ? issue_as(operation_) : for_each_sample();
   }

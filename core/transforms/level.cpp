@@ -49,6 +49,19 @@ void play_again(Node& node, std::span<const Tensor> dy, std::span<InputGradient>
   for (const Edge& output : node.outputs) node.tape.drop_gradient(*output.slot);
 }
 
+bool keeps_own_values(const Node& node, const std::vector<bool>& wanted) {
+  std::vector<Edge> inputs(node.inputs.size());
+  std::vector<Edge> outputs(node.outputs.size());
+  for (std::size_t n = 0; n < inputs.size(); ++n) inputs[n].wants_grad = wanted[n];
+  Node trial = node;
+  trial.inputs = inputs;
+  trial.outputs = outputs;
+  Keep keep(trial, node.outputs[0].slot->value.dtype());
+  node.layer->keep(keep);
+  return std::ranges::any_of(outputs, &Edge::is_kept) ||
+         std::ranges::any_of(inputs, [](const Edge& x) { return x.wants_grad && x.is_kept; });
+}
+
 /// A user's layer may hand back its input, or a tensor that it holds. Levels tell tensors apart by
 /// their storage, so each output gets one of its own.
 void separate_outputs(LayerCall& call) {
@@ -210,16 +223,18 @@ Rule Level::rule_of(LayerCall& call, std::span<const Tensor> inputs) const {
   if (node == nullptr) return rule;
   for (std::size_t n = 0; n < inputs.size(); ++n) {
     rule.inputs.push_back(node->inputs[n].wants_grad ? inputs[n] : Tensor());
-    if (node->inputs[n].is_kept) rule.kept.push_back(inputs[n]);
+    if (!node->inputs[n].wants_grad) rule.kept.push_back(inputs[n]);
   }
   for (int n = 0; n < std::ssize(call.outputs); ++n) {
     const bool carries = carries_gradient(call.layer.info(), n, call.outputs[n]);
     rule.outputs.push_back(carries ? call.outputs[n] : Tensor());
-    if (carries && node->outputs[n].is_kept) rule.kept.push_back(call.outputs[n]);
   }
   for (const Edge& edge : node->stashed) {
     if (edge.is_kept) rule.kept.push_back(edge.slot->value);
   }
+  rule.is_nonlinear_in = [node](const std::vector<bool>& wanted) {
+    return keeps_own_values(*node, wanted);
+  };
   rule.pull_back = [nodes = nodes_, node](std::span<const Tensor> dy, std::span<InputGradient> dx) {
     const LayerCode code(true, node->layer);
     const PauseRecording pause;

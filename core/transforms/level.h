@@ -29,7 +29,9 @@ struct InputGradient {
 struct Rule {
   std::vector<Tensor> inputs;   // undefined where no level wants a gradient
   std::vector<Tensor> outputs;  // undefined where no gradient can come back
-  std::vector<Tensor> kept;     // what `pull_back` will read
+  std::vector<Tensor> kept;     // what else `pull_back` may read: constant inputs, and the stash
+  /// Whether the gradients of these inputs need the values of any of them, or of an output.
+  std::function<bool(const std::vector<bool>& wanted)> is_nonlinear_in;
   /// A gradient in `dy` may be undefined, for zeros. It may be called many times.
   std::function<void(std::span<const Tensor> dy, std::span<InputGradient> dx)> pull_back;
 };

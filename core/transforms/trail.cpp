@@ -76,7 +76,10 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     if (inputs[n].tensor() != nullptr && follows(*inputs[n].tensor())) followed |= 1U << n;
   }
   if (followed != 0 && !listens()) followed = 0;
-  if (followed != 0 && runs_default_form(below, operation, inputs, outputs)) return;
+  const bool writes_by_index =
+      is_one_of<operation::Scatter>(operation) && follows(outputs[0].tensor());
+  if ((followed != 0 || writes_by_index) && runs_default_form(below, operation, inputs, outputs))
+    return;
   if (followed != 0 && is_one_of<operation::CopyToHost>(operation) && running_layer() != nullptr) {
     fail(
         "it reads the tensor {} on the host, but grad, jvp and their relatives can follow only "
@@ -114,7 +117,7 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     issue(below, operation, inputs, left);
 }
 
-// These two have no adjoint among the operations, but the operations of their default forms do.
+// These have no adjoint among the operations, but the operations of their default forms do.
 bool TrailLevel::runs_default_form(Backend& below, const Operation& operation, Inputs inputs,
                                    Outputs outputs) {
   const auto in = [&](std::size_t n) -> const Tensor& { return *inputs[n].tensor(); };
@@ -124,6 +127,8 @@ bool TrailLevel::runs_default_form(Backend& below, const Operation& operation, I
     route(below).Backend::attend_grad(
         {in(0), in(1), in(2), in(3), inputs[4].number().real(), attend->causal}, in(5), outputs[0],
         outputs[1], outputs[2]);
+  } else if (const auto* scatter = std::get_if<operation::Scatter>(&operation)) {
+    route(below).Backend::scatter(in(0), scatter->axis, in(1), outputs[0].tensor());
   } else {
     return false;
   }
@@ -199,14 +204,17 @@ OperationStep::Output TrailLevel::note_write(const Destination& output, bool dep
 }
 
 void TrailLevel::take_rule(const Mark& start, Rule& rule) {
+  RuleStep step{{}, {}, rule.pull_back};
+  std::vector<bool> wanted;
+  for (const Tensor& input : rule.inputs)
+    wanted.push_back(step.inputs.emplace_back(place_of(input)).is_followed());
   std::vector<int> kept;
   for (const Tensor& value : rule.kept) {
     if (follows(value)) kept.push_back(buffer_of(value));
   }
-  if (trail_.is_linear && !kept.empty()) return;  // it would read what was never computed
-
-  RuleStep step{{}, {}, rule.pull_back};
-  for (const Tensor& input : rule.inputs) step.inputs.push_back(place_of(input));
+  // The rule would read what was never computed, so the layer's operations must serve.
+  if (trail_.is_linear && (!rule.pull_back || !kept.empty() || rule.is_nonlinear_in(wanted)))
+    return;
   for (const Tensor& output : rule.outputs) std::erase(kept, buffer_of(output));
 
   // Of all that the forward pass has computed, only what it has stashed goes on depending on its
