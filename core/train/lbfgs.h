@@ -9,8 +9,8 @@ struct LbfgsOptions {
   int max_iterations = 20;       ///< in one call of `step`
   int history_size = 20;         ///< how many steps it remembers, each as two copies of the weights
   double tolerance_grad = 1e-7;  ///< it stops once no element of the gradient is larger
-  double tolerance_change =
-      1e-9;  ///< or once an iteration changes the loss, or every weight, by less
+  /// It also stops once an iteration changes the loss, or every weight, by less than this.
+  double tolerance_change = 1e-9;
 };
 
 /// Limited-memory BFGS with a line search for the strong Wolfe conditions (Nocedal and Wright 2006,

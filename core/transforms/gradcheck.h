@@ -12,15 +12,19 @@ namespace spool {
 class AnyLayer;
 
 /// How derivatives are computed: as by `vjp` and a tape, or as by `jvp`.
-enum class Differentiation : std::uint8_t { reverse, forward };
+enum class Differentiation : std::uint8_t {
+  reverse,  ///< from the outputs' gradients back to the inputs
+  forward,  ///< from the inputs' changes on to the outputs
+};
 
+/// The settings of `gradcheck`.
 struct GradcheckOptions {
-  double step = 1e-6;
+  double step = 1e-6;  ///< of the central differences
   /// An element passes if |analytic - numeric| <= absolute + relative * |numeric|.
   double absolute_tolerance = 1e-6;
-  double relative_tolerance = 1e-5;
-  std::uint64_t seed = 0;  ///< of the weights on the outputs
-  Mode mode = Mode::training;
+  double relative_tolerance = 1e-5;                   ///< see `absolute_tolerance`
+  std::uint64_t seed = 0;                             ///< of the weights on the outputs
+  Mode mode = Mode::training;                         ///< in which the function runs
   Differentiation method = Differentiation::reverse;  ///< of the derivatives that are checked
   /// With 2, it checks the derivatives of the function's first derivative in a random direction,
   /// and so on. That direction's tensors count as further inputs.
@@ -29,15 +33,17 @@ struct GradcheckOptions {
 
 /// The verdict, and the element that used up the most of its tolerance.
 struct GradcheckReport {
-  bool passed = true;
-  int input = 0;
-  Shape index{};
-  double analytic = 0;
-  double numeric = 0;
+  bool passed = true;   ///< whether every element was within its tolerance
+  int input = 0;        ///< the number of the worst element's input
+  Shape index{};        ///< its position there
+  double analytic = 0;  ///< its derivative, as Spool computes it
+  double numeric = 0;   ///< and by central differences
 
+  /// The same as `passed`.
   explicit operator bool() const { return passed; }
 };
 
+/// The report as a sentence.
 std::string to_string(const GradcheckReport& report);
 
 namespace detail {
