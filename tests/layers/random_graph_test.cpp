@@ -30,6 +30,28 @@ Tensor random_layer(unsigned choice, const Tensor& a, const Tensor& b) {
   }
 }
 
+/// A few layers on `values`, among them transforms of such programs, which capture all values.
+Tensor random_program(std::vector<Tensor> values, std::mt19937& choose, int depth) {
+  const auto inner = [&](const Tensor& x) {
+    std::vector<Tensor> with_argument = values;
+    with_argument.push_back(x);
+    return random_program(with_argument, choose, depth - 1);
+  };
+  for (int n = 0; n < 3; ++n) {
+    const Tensor a = values.back();
+    const Tensor b = values[choose() % values.size()];
+    switch (depth > 0 && n == 1 ? choose() % 5 : 5) {
+      case 0: values.push_back(grad([&](const Tensor& x) { return sum(inner(x) * b); }, a)); break;
+      case 1: values.push_back(jvp(inner, a, b).second); break;
+      case 2: values.push_back(std::apply(std::plus(), vjp(inner, a, b))); break;
+      case 3: values.push_back(mean(vmap(inner)(stack({a, b})), {.axis = 0})); break;
+      case 4: values.push_back(mean(jacobian(inner, a), {.axis = {1, 2}})); break;
+      default: values.push_back(random_layer(choose(), a, b));
+    }
+  }
+  return values.back();
+}
+
 }  // namespace
 
 TEST_CASE("random graphs pass gradcheck") {
@@ -46,5 +68,21 @@ TEST_CASE("random graphs pass gradcheck") {
     seed(graph);
     const GradcheckReport report = gradcheck(function, {normal({3, 4}), normal({3, 4})});
     CHECK_MESSAGE(report.passed, "graph ", graph, ": ", to_string(report));
+  }
+}
+
+TEST_CASE("random nests of transforms pass gradcheck, and are the same replayed" * heavy) {
+  for (unsigned graph = 0; graph < 120; ++graph) {
+    INFO("graph ", graph);
+    const auto function = [graph](const std::vector<Tensor>& values) {
+      std::mt19937 choose(graph);
+      return random_program(values, choose, 1 + static_cast<int>(graph % 3));
+    };
+    seed(graph);
+    const std::vector inputs = {normal({3, 4}, 0, 0.5, f64), normal({3, 4}, 0, 0.5, f64)};
+    const auto method = graph % 2 == 0 ? Differentiation::reverse : Differentiation::forward;
+    const GradcheckReport report = gradcheck(function, inputs, {.method = method});
+    CHECK_MESSAGE(report.passed, to_string(report));
+    CHECK_CLOSE(replay(function)(inputs), 1e-9, numbers(function(inputs)));
   }
 }
