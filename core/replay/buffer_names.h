@@ -53,7 +53,9 @@ class BufferNames final : Placeholders {
 
   BufferName next_placeholder() const { return static_cast<BufferName>(placeholders_.size()); }
   /// Uses up names, as if placeholders had been made and dropped.
-  void skip_placeholders(int count) { placeholders_.resize(placeholders_.size() + count); }
+  void skip_placeholders(int count) {
+    for (; count > 0; --count) placeholders_.emplace_back();
+  }
   std::int64_t bytes_of(BufferName placeholder) const { return placeholders_[placeholder].bytes; }
   void set_bytes(BufferName placeholder, std::int64_t bytes) {
     placeholders_[placeholder].bytes = bytes;

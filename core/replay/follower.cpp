@@ -112,8 +112,9 @@ inline bool Follower::add_to_key(std::uint64_t& key, const Tensor& tensor,
     is_followed = is_followed && self.origin.serial == tape->serial();
     if (is_followed) role = 4 + self.origin.number;
   }
-  const std::uint64_t place = mix(role << 32 | static_cast<std::uint32_t>(buffer), offset);
-  key = mix(key, place + hash_of(self.dtype, self.shape, self.strides));
+  const std::uint64_t place =
+      (role << 32 | static_cast<std::uint32_t>(buffer)) + offset * 0xD6E8FEB86659FD93;
+  key = mix(key ^ hash_of(self.dtype, self.shape, self.strides), place);
   return is_followed;
 }
 

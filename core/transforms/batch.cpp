@@ -107,11 +107,6 @@ void BatchLevel::transform(Backend& below, const Operation& operation, Inputs in
   }
 
   BatchedOperands operands{twins_->count, inputs};
-  operands.inputs.reserve(inputs.size());
-  for (const Operand& x : inputs) {
-    operands.inputs.push_back(
-        {x.tensor() != nullptr ? seen_outside(*x.tensor()) : Tensor(), reads_twin(x)});
-  }
   std::vector<std::pair<Tensor, Tensor>> statistics;
   for (const Destination& y : outputs) {
     BatchedOperands::Item& item = operands.outputs.emplace_back();
@@ -121,8 +116,11 @@ void BatchLevel::transform(Backend& below, const Operation& operation, Inputs in
     if (is_sum(target) || (is_draw && &y != outputs.data())) continue;
     item.is_batched = true;
     if (is_batched(target) || !is_from_outside(target)) {
+      const bool is_read = std::ranges::any_of(inputs, [&](const Operand& x) {
+        return x.tensor() != nullptr && shares_storage(*x.tensor(), target);
+      });
       if (!is_batched(target))
-        make_batched(target, y.request() == Request::add || !is_whole(target));
+        make_batched(target, y.request() == Request::add || !is_whole(target) || is_read);
       item.tensor = joined(target);
     } else if (running_layer() != nullptr && running_layer()->is_built_in() &&
                y.request() == Request::write && is_floating(target.dtype())) {
@@ -136,6 +134,12 @@ void BatchLevel::transform(Backend& below, const Operation& operation, Inputs in
     }
   }
   if (twins_->count == 0) return;
+  // Only now, since an output that has just got its twin may be an input too.
+  operands.inputs.reserve(inputs.size());
+  for (const Operand& x : inputs) {
+    operands.inputs.push_back(
+        {x.tensor() != nullptr ? seen_outside(*x.tensor()) : Tensor(), reads_twin(x)});
+  }
   issue_batched(below, operation, operands);
 
   // Running statistics move once, to the mean of where the samples would move them.

@@ -46,7 +46,10 @@ Tensor random_program(std::vector<Tensor> values, std::mt19937& choose, int dept
       case 2: values.push_back(std::apply(std::plus(), vjp(inner, a, b))); break;
       case 3: values.push_back(mean(vmap(inner)(stack({a, b})), {.axis = 0})); break;
       case 4: values.push_back(mean(jacobian(inner, a), {.axis = {1, 2}})); break;
-      default: values.push_back(random_layer(choose(), a, b));
+      default:
+        // gradcheck cannot hold a shift still that differs from sample to sample.
+        const unsigned choice = choose() % 16;
+        values.push_back(random_layer(choice == 12 ? 0 : choice, a, b));
     }
   }
   return values.back();
