@@ -8,7 +8,8 @@ TensorMap weights_of(const Parameters& parameters) {
   TensorMap weights;
   for (const auto& [name, parameter] : parameters) {
     if (!detail::fields(parameter).is_parameter)
-      fail("'{}' is no parameter but a tensor from with_weights; use the map that it came in", name);
+      fail("'{}' is no parameter but a tensor from with_weights; use the map that it came in",
+           name);
     if (!parameter.is_frozen()) weights.emplace(name, parameter);
   }
   return weights;
@@ -25,10 +26,12 @@ void detail::bind_weights(const VisitParameters& of_copy, const VisitParameters&
     const auto given = unused.extract(name);
     if (given.empty()) return;
     if (given.mapped().shape() != parameter.shape() || !given.mapped().defined())
-      fail("with_weights: '{}' must be {}, not {}", name, parameter.shape(), given.mapped().shape());
+      fail("with_weights: '{}' must be {}, not {}", name, parameter.shape(),
+           given.mapped().shape());
     replacements.emplace(fields(parameter).storage.get(), given.mapped());
   });
-  if (!unused.empty()) fail("with_weights: the module has no parameter '{}'", unused.begin()->first);
+  if (!unused.empty())
+    fail("with_weights: the module has no parameter '{}'", unused.begin()->first);
 
   of_copy([&](const std::string& name, Parameter& parameter) {
     const auto found = replacements.find(fields(parameter).storage.get());
