@@ -7,7 +7,7 @@
 namespace spool {
 namespace {
 
-/// Room for the windows of `channels` channels at each place of `y`, one place after another.
+/// Memory for the windows of `channels` channels at each place of `y`, one place after another.
 Tensor empty_columns(Backend& backend, const Tensor& y, std::int64_t channels,
                      const KernelWindow& window) {
   const Shape shape = {y.size(0),          channels, y.size(2), y.size(3), window.kernel.height,

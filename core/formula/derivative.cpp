@@ -37,10 +37,12 @@ class Differentiator {
       values_.push_back(instruction.op == ir::Op::require ? Value(0)
                                                           : ProgramBuilder::append(instruction));
     }
-    for (const auto& [op, arguments, number, constant, kind] : source.code) {
+    for (const ir::Instruction& instruction : source.code) {
       using enum ir::Op;
+      const ir::Op op = instruction.op;
       may_overflow_.push_back(op == div || op == pow || op == exp || op == expm1 || op == log ||
-                              op == log1p || std::ranges::any_of(arguments, [&](int argument) {
+                              op == log1p ||
+                              std::ranges::any_of(instruction.arguments, [&](int argument) {
                                 return argument >= 0 && may_overflow_[argument];
                               }));
     }
@@ -179,8 +181,8 @@ class Differentiator {
     if (is_difference(value, test)) {
       // Where the guard has met an infinite slope, the function is flat after all.
       const Value is_flat = holds && !(abs(slope) < std::numeric_limits<double>::infinity());
-      if (!adjoint_->is_linear) slope = select(is_flat, 0, slope);
-      return give(value, select(dy == 0, 0, dy * slope), share.varies);
+      const Value term = adjoint_->is_linear ? dy * slope : select(is_flat, 0, dy * slope);
+      return give(value, select(dy == 0, 0, term), share.varies);
     }
     const auto [first, second, third] = source_.code[value].arguments;
     const auto follow = [&](int next, Value next_slope) {
@@ -188,7 +190,7 @@ class Differentiator {
     };
     // What the other factor gets vanishes too, and has the same guard for the next order.
     const auto give_other = [&](int other, Value vanishing) {
-      give(other, select(dy == 0, 0, dy * select(holds, 0, slope * vanishing)), share.varies);
+      give(other, select(dy == 0, 0, select(holds, 0, dy * (slope * vanishing))), share.varies);
     };
     switch (source_.code[value].op) {
       case ir::Op::mul: {
@@ -208,7 +210,8 @@ class Differentiator {
         if (source_.code[first].op == ir::Op::equal && vanishes(third, first)) {
           return give(value, select(dy == 0, 0, dy * slope), share.varies);
         }
-        return follow(third, select(values_[first], 0, slope));
+        return pass_through_guard(third, test, {select(values_[first], 0, dy), share.varies},
+                                  slope);
     }
   }
 

@@ -32,6 +32,8 @@ class Observer {
   virtual bool lets_layers_run() const { return true; }
   /// True for a level of `grad`, `vmap` or one of their relatives.
   virtual bool is_transform() const { return false; }
+  /// Whether it differentiates by this very handle, so that only layers may read it.
+  virtual bool stands_in_for(const Tensor& /*tensor*/) const { return false; }
   /// The caller is about to do something that needs those values now, and has this error ready.
   virtual void before_host_work(std::string_view /*refusal*/) {}
   /// The state to use in place of the parameter's own, or null.

@@ -31,6 +31,12 @@ std::uint64_t next_serial() {
 }
 
 void refuse_followed(const Tensor& tensor, std::string_view operation) {
+  for (const Observer* observer = Observer::first(); observer != nullptr;
+       observer = observer->next()) {
+    if (!observer->stands_in_for(tensor)) continue;
+    fail("{}: the gradient of the parameter {} would be lost here; use detach(x) if that is meant",
+         operation, tensor.shape());
+  }
   const TapeContents* contents = innermost(thread_state.tape);
   if (contents == nullptr || !contents->follows(tensor)) return;
   fail(
@@ -53,6 +59,7 @@ void TapeContents::forget_parameters() {
 
 void TapeContents::skip_backward() {
   is_consumed_ = true;
+  stand_ins.clear();
   while (last_node_ != nullptr) pop_node();
   forget_parameters();
 }

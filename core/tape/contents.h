@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -149,6 +150,10 @@ class TapeContents {
   /// Moves those into the parameters. It is a step of its own so that a backward pass that throws
   /// changes no parameter.
   void accumulate_into_parameters();
+
+  /// The copies that stand for this tape's tensors within `grad` and its relatives, by each
+  /// tensor's storage, version and number. A loop of such calls then copies each only once.
+  std::map<std::tuple<const Storage*, std::uint64_t, std::size_t>, Tensor> stand_ins;
 
   /// Whether `backward` may leave a sparse parameter only some rows of its gradient. Whoever reads
   /// the slots directly leaves this off.

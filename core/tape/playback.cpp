@@ -173,6 +173,7 @@ void TapeContents::backward(std::span<const Tensor> outputs, std::span<const Ten
 
   const PauseRecording pause;
   is_consumed_ = true;
+  stand_ins.clear();
   for (std::size_t n = 0; n < outputs.size(); ++n) {
     Slot& slot = slot_for(outputs[n]);
     count_term(slot);

@@ -43,8 +43,9 @@ template <class Visit>
 void for_each_trained(const Parameters& parameters, const Tensor& vector, const Visit& visit) {
   std::int64_t start = 0;
   for (const auto& [name, parameter] : parameters) {
-    const Tensor part = view::slice(vector, 0, start, parameter.count());
-    if (!parameter.is_frozen()) visit(parameter, view::reshape(part, parameter.shape()));
+    if (parameter.is_frozen()) continue;
+    visit(parameter,
+          view::reshape(view::slice(vector, 0, start, parameter.count()), parameter.shape()));
     start += parameter.count();
   }
 }
@@ -63,9 +64,18 @@ Lbfgs::Lbfgs(Parameters parameters, const LbfgsOptions& options)
     if (parameter.device() != like.device) fail("Lbfgs: '{}' is on another device", name);
     like.dtype = promote(like.dtype, parameter.dtype());
   }
-  changes_ = zeros({options.history_size, parameters_.count()}, like);
-  gradient_changes_ = zeros(changes_.shape(), like);
   inverse_curvatures_ = zeros({options.history_size}, like);
+  fit_history();
+}
+
+void Lbfgs::fit_history() {
+  std::int64_t count = 0;
+  for (const auto& [name, parameter] : parameters_)
+    count += parameter.is_frozen() ? 0 : parameter.count();
+  if (changes_.defined() && changes_.size(1) == count) return;
+  changes_ = zeros({options_.history_size, count}, options_of(inverse_curvatures_));
+  gradient_changes_ = zeros(changes_.shape(), options_of(changes_));
+  remembered_ = 0;
 }
 
 void Lbfgs::visit(Visitor& v) {
@@ -111,8 +121,11 @@ Tensor Lbfgs::direction(const Tensor& gradient) const {
 void Lbfgs::remember(const Tensor& change, const Tensor& gradient_change) {
   const double curvature = dot_product(change, gradient_change);
   const double squares = dot_product(gradient_change, gradient_change);
+  const bool fits = change.dtype() == DType::f64 ? std::isnormal(curvature)
+                                                 : curvature > 1e-36 && curvature < 1e36;
   // Without positive curvature, later directions might not lead downhill.
-  if (!(curvature > 1e-10 * squares && curvature > 1e-30 && std::isfinite(squares))) return;
+  if (!fits || !(curvature > 1e-12 * std::sqrt(dot_product(change, change)) * std::sqrt(squares)))
+    return;
   const std::int64_t row = remembered_++ % options_.history_size;
   Backend& backend = backend_for(change);
   copy(backend, change, view::select(changes_, 0, row));
@@ -122,6 +135,7 @@ void Lbfgs::remember(const Tensor& change, const Tensor& gradient_change) {
 }
 
 double Lbfgs::iterate(const Evaluation& evaluate) {
+  fit_history();
   const auto new_vector = [&] { return zeros({changes_.size(1)}, options_of(changes_)); };
   const auto set_weights = [&](const Tensor& vector) {
     for_each_trained(parameters_, vector, [](const Parameter& weight, const Tensor& part) {
@@ -165,7 +179,9 @@ double Lbfgs::iterate(const Evaluation& evaluate) {
     };
     detail::LinePoint found = {0, loss, dot_product(gradient, along)};
     try {
-      const double first_length = remembered_ > 0 ? 1 : std::min(1.0, 1 / std::sqrt(-found.slope));
+      // With no history, the first try moves the weights by 1, or by enough to outlast rounding.
+      const double reach = std::max(1.0, 1e-3 * largest_magnitude(weights));
+      const double first_length = remembered_ > 0 ? 1 : reach / std::sqrt(-found.slope);
       if (found.slope < 0) found = detail::search_line(at, found, first_length);
     } catch (...) {
       set_weights(weights);

@@ -35,13 +35,15 @@ class Lbfgs {
  private:
   using Evaluation = std::function<Tensor()>;
 
+  /// Starts the history anew if freezing has changed the number of weights.
+  void fit_history();
   double iterate(const Evaluation& evaluate);
   Tensor direction(const Tensor& gradient) const;
   void remember(const Tensor& change, const Tensor& gradient_change);
 
   Parameters parameters_;
   LbfgsOptions options_;
-  // Rings of [history_size, all weights], and 1 / (change . gradient change) for each row.
+  // Rings of [history_size, trained weights], and 1 / (change . gradient change) for each row.
   Tensor changes_;
   Tensor gradient_changes_;
   Tensor inverse_curvatures_;

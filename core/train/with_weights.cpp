@@ -17,8 +17,12 @@ TensorMap weights_of(const Parameters& parameters) {
 
 void detail::bind_weights(const VisitParameters& of_copy, const VisitParameters& of_other_copy,
                           const TensorMap& weights) {
-  // By storage, so that tied weights stay tied.
-  std::map<const void*, Tensor> replacements;
+  // By their first element, so that tied weights stay tied.
+  using Start = std::pair<const void*, std::int64_t>;
+  const auto start_of = [](const Tensor& x) {
+    return Start(fields(x).storage.get(), fields(x).offset);
+  };
+  std::map<Start, Tensor> replacements;
   std::set<const Parameter*> in_other_copy;
   TensorMap unused = weights;
   of_other_copy([&](const std::string& name, Parameter& parameter) {
@@ -28,13 +32,13 @@ void detail::bind_weights(const VisitParameters& of_copy, const VisitParameters&
     if (given.mapped().shape() != parameter.shape() || !given.mapped().defined())
       fail("with_weights: '{}' must be {}, not {}", name, parameter.shape(),
            given.mapped().shape());
-    replacements.emplace(fields(parameter).storage.get(), given.mapped());
+    replacements.emplace(start_of(parameter), given.mapped());
   });
   if (!unused.empty())
     fail("with_weights: the module has no parameter '{}'", unused.begin()->first);
 
   of_copy([&](const std::string& name, Parameter& parameter) {
-    const auto found = replacements.find(fields(parameter).storage.get());
+    const auto found = replacements.find(start_of(parameter));
     if (found == replacements.end()) return;
     if (in_other_copy.contains(&parameter))
       fail("with_weights: all copies of the module share '{}' through a pointer", name);

@@ -8,6 +8,10 @@ namespace spool {
 
 /// The parameters that are not frozen, by their names. Tied weights are here once.
 TensorMap weights_of(const Parameters& parameters);
+template <Module M>
+TensorMap weights_of(const M& module) {
+  return weights_of(Parameters(const_cast<M&>(module)));  // this visit changes nothing
+}
 
 namespace detail {
 

@@ -137,6 +137,32 @@ class Adjoint {
     if (wants(2)) add_scale_term(scatter.axis, dy_, value(0));
   }
 
+  void operator()(operation::Scatter scatter) {
+    static const Formula count_up = [] { return index_in_row(); };
+    static const Formula if_last = [](Value dy, Value own, Value last) {
+      return select(own == last, dy, 0);
+    };
+    const Tensor& index = value(1);
+    const Tensor written = backend_.empty(step_.inputs[0].value.shape(), dy_.dtype());
+    if (wants(0)) {
+      // Where a position is named twice, only the last value was written.
+      const Tensor own = backend_.empty(index.shape(), DType::i64);
+      const Tensor by_position = backend_.empty({dy_.size(scatter.axis)}, DType::i64);
+      const Tensor last = backend_.empty_like(own);
+      run(backend_, count_up, {}, {own});
+      backend_.scatter(own, 0, index, by_position);
+      backend_.gather(by_position, {0, index, Tensor()}, last);
+      backend_.gather(dy_, {scatter.axis, index, Tensor()}, written);
+      const Shape along_axis = Shape::filled(dy_.rank(), 1).with(scatter.axis, index.count());
+      add_term(0, [&](Destination dx) {
+        run(backend_, if_last,
+            {written, view::reshape(own, along_axis), view::reshape(last, along_axis)}, {dx});
+      });
+    }
+    copy(backend_, 0, written);
+    backend_.scatter(written, scatter.axis, index, dy_);
+  }
+
   void operator()(operation::Fft /*fft*/) {
     const std::int64_t size = step_.inputs[0].value.size(-1);
     const auto scale = static_cast<double>(size);

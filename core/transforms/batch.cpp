@@ -21,10 +21,12 @@ Tensor whole_storage(const Tensor& x) {
 
 }  // namespace
 
-BatchLevel::BatchLevel(std::shared_ptr<Twins> twins)
-    : twins_(std::move(twins)),
-      outside_(Interceptor::of(backend_of(*twins_))->below()),
-      first_made_(outside_.empty({}, DType::u8)) {}
+// The backend is found before the level opens, since that may start a runtime, which uses it.
+BatchLevel::BatchLevel(const std::shared_ptr<Twins>& twins)
+    : BatchLevel(twins, backend_of(*twins)) {}
+
+BatchLevel::BatchLevel(std::shared_ptr<Twins> twins, Backend& outside)
+    : twins_(std::move(twins)), outside_(outside), first_made_(outside.empty({}, DType::u8)) {}
 
 const Twins::Twin* BatchLevel::twin_of(const Tensor& x) const {
   const Storage* storage = fields(x).storage.get();
@@ -152,7 +154,9 @@ void BatchLevel::take_rule(const Mark& /*start*/, Rule& rule) {
   const auto has_twin = [&](const std::vector<Tensor>& tensors) {
     return std::ranges::any_of(tensors, [&](const Tensor& x) { return is_batched(x); });
   };
-  if (!has_twin(rule.inputs) && !has_twin(rule.outputs) && !has_twin(rule.kept)) return;
+  if (!has_twin(rule.inputs) && !has_twin(rule.outputs) && !has_twin(rule.constants) &&
+      !has_twin(rule.stashed))
+    return;
 
   // Each sample has its own gradient, so an output that they share needs a twin too.
   for (const Tensor& output : rule.outputs) {
@@ -169,7 +173,8 @@ void BatchLevel::take_rule(const Mark& /*start*/, Rule& rule) {
                                                           std::span<InputGradient> dx) {
     pull_back_samples(twins, of_sample, is_mapped, dy, dx);
   };
-  for (std::vector<Tensor>* tensors : {&rule.inputs, &rule.outputs, &rule.kept}) {
+  for (std::vector<Tensor>* tensors :
+       {&rule.inputs, &rule.outputs, &rule.constants, &rule.stashed}) {
     for (Tensor& x : *tensors) x = seen_outside(x);
   }
 }

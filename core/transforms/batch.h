@@ -44,7 +44,7 @@ void issue_batched(Backend& backend, const Operation& operation, const BatchedOp
 
 class BatchLevel final : public Level {
  public:
-  explicit BatchLevel(std::shared_ptr<Twins> twins);
+  explicit BatchLevel(const std::shared_ptr<Twins>& twins);
 
   /// A tensor that stands for each of the slices along axis 0 of `all`.
   Tensor split(const Tensor& all);
@@ -53,6 +53,8 @@ class BatchLevel final : public Level {
   Tensor joined(const Tensor& x) const;
 
  private:
+  BatchLevel(std::shared_ptr<Twins> twins, Backend& outside);
+
   void transform(Backend& below, const Operation& operation, Inputs inputs,
                  Outputs outputs) override;
   Tensor seen_outside(const Tensor& x) const override { return is_batched(x) ? joined(x) : x; }

@@ -89,7 +89,24 @@ class BatchedCall {
   void operator()(operation::Attend /*attend*/) { lead_with_samples(); }
   void operator()(operation::AttendGrad /*attend*/) { lead_with_samples(); }
   void operator()(operation::Argsort /*sort*/) { lead_with_samples(); }
-  void operator()(operation::LinearAlgebra /*algebra*/) { lead_with_samples(); }
+  void operator()(operation::LinearAlgebra /*algebra*/) {
+    if (in_.size() < 2 || in_[0].is_batched || sums_) return lead_with_samples();
+    // A matrix that the samples share is factored once, for all of their right-hand sides.
+    const Item x = out_[0];
+    const int columns = x.tensor.rank() - 2;
+    const Tensor b = samples_before(of_all(1), columns);
+    const Shape wide = b.shape().without(columns).with(columns, count_ * b.size(-1));
+    const Tensor solved = backend_.empty(b.shape(), x.tensor.dtype());
+    in_[1].tensor = reshaped(backend_, b, wide);
+    out_[0] = {view::reshape(solved, wide), true, Request::write};
+    issue_as(operation_);
+    copy(backend_, solved, {samples_before(x.tensor, columns), x.request});
+  }
+  void operator()(operation::Scatter scatter) {
+    if (in_[1].is_batched || sums_) return for_each_sample();
+    in_[0].tensor = of_all(0);
+    issue_as(operation::Scatter{scatter.axis < 0 ? scatter.axis : scatter.axis + 1});
+  }
   void operator()(operation::ScatterArgmax /*scatter*/) { lead_with_samples(); }
   void operator()(operation::Draw /*draw*/) {
     out_[0].tensor.is_contiguous() ? issue_as(operation_) : for_each_sample();

@@ -60,9 +60,9 @@ Tensor as_block(const Tensor& values, const Tensor& y, const Tensor& x) {
 
 }  // namespace
 
-void check_same_names(const TensorMap& weights, const TensorMap& tangents) {
-  for (const auto& [name, weight] : weights) {
-    if (!tangents.contains(name)) fail("jvp: v has no tensor for '{}'", name);
+void check_same_names(const TensorMap& models, const TensorMap& vectors, std::string_view name) {
+  for (const auto& [key, model] : models) {
+    if (!vectors.contains(key)) fail("{} has no tensor for '{}'", name, key);
   }
 }
 

@@ -5,9 +5,9 @@
 // `vmap`. An open tape records them; they need none, leave no gradient in any parameter, and do
 // not change the mode.
 //
-// What `f` is differentiated by is a tensor; or a vector, array, tuple or `TensorMap` of tensors;
-// or a module. A module stands for those of its parameters that are not frozen, and its gradient is
-// a `TensorMap` by their names. `f` may take it as an argument or capture it.
+// What `f` is differentiated by is a tensor; or a vector, array, tuple, map or small struct of
+// tensors; or a module or `Parameters`. Those two stand for the parameters that are not frozen, and
+// their gradient is a `TensorMap` by name. `f` may take them as arguments or capture them.
 
 #include <optional>
 
@@ -33,16 +33,18 @@ std::vector<Tensor> push_forward_at(const TensorFunction& function, const Point&
                                     std::span<const Tensor> dx);
 std::vector<Tensor> jacobians_at(const TensorFunction& function, const Point& point);
 
-void check_same_names(const TensorMap& weights, const TensorMap& tangents);
+void check_same_names(const TensorMap& models, const TensorMap& vectors, std::string_view name);
+
+/// Whether it stands for parameters that a function reaches by itself.
+template <class X>
+inline constexpr bool has_parameters =
+    Module<std::remove_const_t<X>> || std::is_same_v<const X, const Parameters>;
 
 /// The tree of tensors that `x` stands for.
 template <class X>
 auto variables_of(X& x) {
-  if constexpr (Module<X>) {
+  if constexpr (has_parameters<X>) {
     return weights_of(x);
-  } else if constexpr (Module<std::remove_const_t<X>>) {
-    std::remove_const_t<X> sharing = x;
-    return weights_of(sharing);
   } else {
     return x;
   }
@@ -54,7 +56,7 @@ class Differentiated {
  public:
   explicit Differentiated(Function& f, Xs&... xs)
       : f_(f), xs_(xs...), variables_(variables_of(xs)...) {
-    std::apply([&](const auto&... trees) { (add(trees, is_module<Xs>), ...); }, variables_);
+    std::apply([&](const auto&... trees) { (add(trees, has_parameters<Xs>), ...); }, variables_);
   }
 
   const Point& point() const { return point_; }
@@ -72,41 +74,44 @@ class Differentiated {
   auto like_variables(std::span<const Tensor>& rest) const { return tree_like(variables_, rest); }
 
  private:
-  template <class X>
-  static constexpr bool is_module = Module<std::remove_const_t<X>>;
   using Variables = std::tuple<decltype(variables_of(std::declval<Xs&>()))...>;
 
   template <class Tree>
   void add(const Tree& tree, bool is_captured) {
-    for (Tensor& x : tensors_in(tree)) point_.tensors.push_back(std::move(x));
+    for (Tensor& x : tensors_in<Leaf::tensor>(tree)) point_.tensors.push_back(std::move(x));
     point_.is_captured.resize(point_.tensors.size(), is_captured);
   }
 
-  template <class X, class Tree>
-  static auto& argument(X& x, Tree& fresh) {
-    if constexpr (is_module<X>) {
-      return x;
+  /// A tuple of what `f` gets for one argument, which is nothing for a module that it captures.
+  template <bool Captures, class X, class Tree>
+  static auto argument(X& x, Tree& fresh) {
+    if constexpr (!has_parameters<X>) {
+      return std::tie(fresh);
+    } else if constexpr (Captures) {
+      return std::tuple();
     } else {
-      return fresh;
+      return std::tie(x);
     }
   }
 
   template <class... Arguments>
-  static auto invoke(Function& f, Arguments&... arguments) {
-    if constexpr (std::is_invocable_v<Function&, Arguments&...>) {
-      return f(arguments...);
-    } else if constexpr ((is_module<Xs> && ...)) {
-      return f();
-    } else {
-      return std::apply(f, arguments...);
-    }
+  static constexpr bool takes(const std::tuple<Arguments...>* /*arguments*/) {
+    return std::is_invocable_v<Function&, Arguments...>;
   }
 
   static auto call(Function& f, const std::tuple<Xs&...>& xs, const Variables& variables,
                    std::span<const Tensor> rest) {
     auto fresh = tree_like(variables, rest);
     return [&]<std::size_t... N>(std::index_sequence<N...>) {
-      return invoke(f, argument(std::get<N>(xs), std::get<N>(fresh))...);
+      auto all = std::tuple_cat(argument<false>(std::get<N>(xs), std::get<N>(fresh))...);
+      if constexpr (takes(static_cast<decltype(all)*>(nullptr))) {
+        return std::apply(f, all);
+      } else if constexpr ((has_parameters<Xs> || ...)) {
+        return std::apply(f,
+                          std::tuple_cat(argument<true>(std::get<N>(xs), std::get<N>(fresh))...));
+      } else {
+        return std::apply(f, std::get<N>(fresh)...);
+      }
     }(std::index_sequence_for<Xs...>());
   }
 
@@ -161,6 +166,7 @@ auto vjp(Function&& f, X&& x, const Dy& dy) {
       differentiated.function(), differentiated.point(), detail::tensors_in(dy));
   std::span<const Tensor> rest = all;
   auto y = differentiated.like_result(rest);
+  if constexpr (std::is_same_v<decltype(y), TensorMap>) detail::check_same_names(y, dy, "vjp: dy");
   return std::pair(std::move(y), std::get<0>(differentiated.like_variables(rest)));
 }
 
@@ -170,12 +176,13 @@ template <class Function, class X, class V>
 auto jvp(Function&& f, X&& x, const V& v) {
   detail::Differentiated differentiated(f, x);
   if constexpr (std::is_same_v<decltype(differentiated.variables()), const std::tuple<TensorMap>&>)
-    detail::check_same_names(std::get<0>(differentiated.variables()), v);
+    detail::check_same_names(std::get<0>(differentiated.variables()), v, "jvp: v");
   const std::vector<Tensor> all = detail::push_forward_at(
       differentiated.function(), differentiated.point(), detail::tensors_in(v));
   std::span<const Tensor> rest = all;
   auto y = differentiated.like_result(rest);
-  return std::pair(std::move(y), differentiated.like_result(rest));
+  auto dy = detail::tree_like<detail::Leaf::tensor>(y, rest);
+  return std::pair(std::move(y), std::move(dy));
 }
 
 /// The Hessian of `f`, which returns one number, times `v`.

@@ -223,14 +223,14 @@ Rule Level::rule_of(LayerCall& call, std::span<const Tensor> inputs) const {
   if (node == nullptr) return rule;
   for (std::size_t n = 0; n < inputs.size(); ++n) {
     rule.inputs.push_back(node->inputs[n].wants_grad ? inputs[n] : Tensor());
-    if (!node->inputs[n].wants_grad) rule.kept.push_back(inputs[n]);
+    if (!node->inputs[n].wants_grad) rule.constants.push_back(inputs[n]);
   }
   for (int n = 0; n < std::ssize(call.outputs); ++n) {
     const bool carries = carries_gradient(call.layer.info(), n, call.outputs[n]);
     rule.outputs.push_back(carries ? call.outputs[n] : Tensor());
   }
   for (const Edge& edge : node->stashed) {
-    if (edge.is_kept) rule.kept.push_back(edge.slot->value);
+    if (edge.is_kept) rule.stashed.push_back(edge.slot->value);
   }
   rule.is_nonlinear_in = [node](const std::vector<bool>& wanted) {
     return keeps_own_values(*node, wanted);

@@ -27,9 +27,10 @@ struct InputGradient {
 /// The derivative of one layer call, which is defined by the layer's `backward` and not by the
 /// operations of its `forward`.
 struct Rule {
-  std::vector<Tensor> inputs;   // undefined where no level wants a gradient
-  std::vector<Tensor> outputs;  // undefined where no gradient can come back
-  std::vector<Tensor> kept;     // what else `pull_back` may read: constant inputs, and the stash
+  std::vector<Tensor> inputs;     // undefined where no level wants a gradient
+  std::vector<Tensor> outputs;    // undefined where no gradient can come back
+  std::vector<Tensor> constants;  // the other inputs
+  std::vector<Tensor> stashed;
   /// Whether the gradients of these inputs need the values of any of them, or of an output.
   std::function<bool(const std::vector<bool>& wanted)> is_nonlinear_in;
   /// A gradient in `dy` may be undefined, for zeros. It may be called many times.

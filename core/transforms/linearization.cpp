@@ -15,9 +15,12 @@ class PointLevel final : public TrailLevel {
   std::unordered_map<const Storage*, Tensor> parameters;  // the copy that stands for each
 
  private:
+  bool stands_in_for(const Tensor& x) const override {
+    return fields(x).is_parameter && parameters.contains(fields(x).storage.get()) && listens() &&
+           running_layer() == nullptr;
+  }
   Tensor adopt(const Tensor& handle, Tensor current) override {
-    const auto found = parameters.find(fields(handle).storage.get());
-    return fields(handle).is_parameter && found != parameters.end() ? found->second : current;
+    return stands_in_for(handle) ? parameters.at(fields(handle).storage.get()) : current;
   }
 };
 

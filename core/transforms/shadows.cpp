@@ -47,6 +47,8 @@ Tensor Shadows::read(const Place& place) const {
 
 Tensor Shadows::open(const Place& place) {
   Shadow& shadow = shadows_[place.buffer];
+  if (!shadow.first.defined() && sources_.contains(place.buffer))
+    shadow = {view::of(sources_.at(place.buffer)()), true};
   if (!shadow.is_owned || shadow.first.dtype() != dtype_of(place)) {
     Backend& backend = backend_of(place);
     const Tensor all = backend.empty({buffers_[place.buffer].count}, dtype_of(place));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <vector>
 
 #include "spool/core/backend/backend.h"
@@ -35,6 +37,11 @@ class Shadows {
   bool is_owned(const Place& place) const { return shadows_[place.buffer].is_owned; }
   void drop(const Place& place) { shadows_[place.buffer] = {}; }
 
+  /// If the buffer's first gradient is for a part of it, `source` gives the tensor to add that to.
+  void set_source(const Place& place, std::function<Tensor()> source) {
+    sources_[place.buffer] = std::move(source);
+  }
+
   /// The gradient so far, or zeros, to be changed in place.
   Tensor open(const Place& place);
   /// The same, but the first gradient of a whole buffer is written and needs no zeros.
@@ -56,6 +63,7 @@ class Shadows {
 
   std::span<const FollowedBuffer> buffers_;
   std::vector<Shadow> shadows_;
+  std::map<int, std::function<Tensor()>> sources_;
 };
 
 /// With size 1 on those of `axes` along which it repeats one element.

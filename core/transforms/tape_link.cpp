@@ -5,7 +5,7 @@
 
 #include "spool/core/transforms/tape_link.h"
 
-#include <map>
+#include <unordered_set>
 
 #include "spool/core/tape/call.h"
 #include "spool/core/tape/contents.h"
@@ -34,10 +34,20 @@ struct Transformed {
     for (int n = 0; n < c.output_count(); ++n) {
       if (c.has_output_grad(n)) shadows.add(linked->outputs[n], c.unrounded_output_grad(n), false);
     }
+    // A gradient for a part of an input goes straight to the tape, which takes time for that part
+    // alone.
+    std::vector<bool> is_direct(c.input_count());
+    for (int n = 0; n < c.input_count(); ++n) {
+      if (is_half(c.input(n).dtype())) continue;
+      shadows.set_source(linked->inputs[n], [&c, &is_direct, n] {
+        is_direct[n] = true;
+        return c.partial_input_grad(n).tensor();
+      });
+    }
     linked->trail.pull_back(shadows);
     for (int n = 0; n < c.input_count(); ++n) {
       const Tensor gradient = shadows.read(linked->inputs[n]);
-      if (gradient.defined()) c.pass(n, gradient);
+      if (gradient.defined() && !is_direct[n]) c.pass(n, gradient);
     }
   }
 };
@@ -55,16 +65,28 @@ class TapeLevel final : public TrailLevel {
  private:
   // A copy has a storage of its own, which no constant such as a detached view can share.
   Tensor adopt(const Tensor& handle, Tensor current) override {
-    if (follows(current) || !(tape_.follows(handle) || tape_.refuses(handle))) return current;
     const TensorFields& self = fields(handle);
-    Tensor& copy = copies_[{self.storage.get(), self.storage->version,
-                            self.is_parameter ? 0 : self.origin.number + 1}];
-    if (!copy.defined()) {
-      copy = copy_of(current);
+    if (!tape_.follows(handle) && !tape_.refuses(handle)) {
+      // But an earlier call may have handed out a view of the copy, which was then detached.
+      if (!copies_.contains(self.storage.get())) return current;
+      const LayerCode as_constant(false);
+      return copy_of(current);
+    }
+    if (follows(current)) return current;
+    Tensor& copy = tape_.stand_ins[{self.is_parameter ? self.storage.get() : nullptr,
+                                    self.storage->version, self.origin.number}];
+    if (!copy.defined()) copy = copy_of(current);
+    if (copies_.insert(fields(copy).storage.get()).second) {
       inputs_.push_back(handle);
       linked_.inputs.push_back(follow(copy));
     }
     return copy;
+  }
+
+  bool take_backward(TapeContents& tape, std::span<const Tensor> /*outputs*/,
+                     std::span<const Tensor> /*gradients*/) override {
+    if (&tape == &tape_) fail("a tape cannot be played within a function that it is recording");
+    return false;
   }
 
   void note_result(Tensor& x) override {
@@ -82,7 +104,7 @@ class TapeLevel final : public TrailLevel {
   LinkedTrail& linked_;
   std::vector<Tensor>& inputs_;
   std::vector<Slot*>& outputs_;
-  std::map<std::tuple<const Storage*, std::uint64_t, std::size_t>, Tensor> copies_;
+  std::unordered_set<const Storage*> copies_;
 };
 
 std::vector<Tensor> results_of(const std::function<std::vector<Tensor>()>& work) {
@@ -104,17 +126,23 @@ std::vector<Tensor> run_transform(std::string_view name,
   const auto linked = std::make_shared<LinkedTrail>();
   std::vector<Tensor> inputs;
   std::vector<Slot*> outputs;
+  const auto add_node = [&] {
+    if (outputs.empty()) return;
+    const std::vector<Argument> arguments(inputs.cbegin(), inputs.cend());
+    call(Transformed{linked}, arguments);
+    Node& node = *tape->last_node();
+    node.outputs = tape->arena().make_array<Edge>(outputs.size());
+    for (std::size_t n = 0; n < outputs.size(); ++n) node.outputs[n].slot = outputs[n];
+  };
   std::vector<Tensor> results;
-  {
+  try {
     const TapeLevel link(*tape, *linked, inputs, outputs);
     results = results_of(work);
+  } catch (...) {
+    add_node();  // for what the function had stored by then
+    throw;
   }
-  if (outputs.empty()) return results;
-  const std::vector<Argument> arguments(inputs.cbegin(), inputs.cend());
-  call(Transformed{linked}, arguments);
-  Node& node = *tape->last_node();
-  node.outputs = tape->arena().make_array<Edge>(outputs.size());
-  for (std::size_t n = 0; n < outputs.size(); ++n) node.outputs[n].slot = outputs[n];
+  add_node();
   return results;
 } catch (const Error& error) {
   fail("{}: {}", name, error.what());

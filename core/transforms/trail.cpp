@@ -21,7 +21,8 @@ bool may_need_value(const OperationStep& step, std::size_t n, unsigned followed)
   using namespace operation;
   if (step.adjoints) return !step.adjoints->only_adds();
   if (is_one_of<Fft, InverseFft, Unfold, Fold, MaxPool>(step.operation)) return false;
-  if (is_one_of<Gather, ScatterAdd>(step.operation)) return n > 0 || (followed & 0b100) != 0;
+  if (is_one_of<Gather, ScatterAdd, Scatter>(step.operation))
+    return n > 0 || (followed & 0b100) != 0;
   return std::holds_alternative<Attend>(step.operation) || (followed & ~(1U << n)) != 0;
 }
 
@@ -76,10 +77,7 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     if (inputs[n].tensor() != nullptr && follows(*inputs[n].tensor())) followed |= 1U << n;
   }
   if (followed != 0 && !listens()) followed = 0;
-  const bool writes_by_index =
-      is_one_of<operation::Scatter>(operation) && follows(outputs[0].tensor());
-  if ((followed != 0 || writes_by_index) && runs_default_form(below, operation, inputs, outputs))
-    return;
+  if (followed != 0 && runs_default_form(below, operation, inputs, outputs)) return;
   if (followed != 0 && is_one_of<operation::CopyToHost>(operation) && running_layer() != nullptr) {
     fail(
         "it reads the tensor {} on the host, but grad, jvp and their relatives can follow only "
@@ -88,7 +86,10 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
   }
 
   const unsigned dependent = dependent_outputs(operation, inputs, outputs, followed);
-  OperationStep& step = begin_step(operation, dependent != 0 ? inputs : Inputs(), followed);
+  const bool erases_by_index =
+      is_one_of<operation::Scatter>(operation) && follows(outputs[0].tensor());
+  OperationStep& step =
+      begin_step(operation, dependent != 0 || erases_by_index ? inputs : Inputs(), followed);
   const int first_new_buffer = static_cast<int>(trail_.buffers.size());
   bool is_needed = false;
   std::array<Destination, max_operands> computed;
@@ -101,7 +102,7 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     save_held_values(below, outputs[n].tensor());
     const OperationStep::Output output =
         note_write(outputs[n], depends && is_real, first_new_buffer);
-    if (!output.depends && !output.erases) continue;
+    if (!output.depends && !output.erases && !erases_by_index) continue;
     step.outputs.resize(outputs.size());
     step.outputs[n] = output;
     is_needed = true;
@@ -117,7 +118,7 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     issue(below, operation, inputs, left);
 }
 
-// These have no adjoint among the operations, but the operations of their default forms do.
+// These two have no adjoint among the operations, but the operations of their default forms do.
 bool TrailLevel::runs_default_form(Backend& below, const Operation& operation, Inputs inputs,
                                    Outputs outputs) {
   const auto in = [&](std::size_t n) -> const Tensor& { return *inputs[n].tensor(); };
@@ -127,8 +128,6 @@ bool TrailLevel::runs_default_form(Backend& below, const Operation& operation, I
     route(below).Backend::attend_grad(
         {in(0), in(1), in(2), in(3), inputs[4].number().real(), attend->causal}, in(5), outputs[0],
         outputs[1], outputs[2]);
-  } else if (const auto* scatter = std::get_if<operation::Scatter>(&operation)) {
-    route(below).Backend::scatter(in(0), scatter->axis, in(1), outputs[0].tensor());
   } else {
     return false;
   }
@@ -209,13 +208,14 @@ void TrailLevel::take_rule(const Mark& start, Rule& rule) {
   for (const Tensor& input : rule.inputs)
     wanted.push_back(step.inputs.emplace_back(place_of(input)).is_followed());
   std::vector<int> kept;
-  for (const Tensor& value : rule.kept) {
+  for (const Tensor& value : rule.stashed) {
     if (follows(value)) kept.push_back(buffer_of(value));
   }
   // The rule would read what was never computed, so the layer's operations must serve.
   if (trail_.is_linear && (!rule.pull_back || !kept.empty() || rule.is_nonlinear_in(wanted)))
     return;
   for (const Tensor& output : rule.outputs) std::erase(kept, buffer_of(output));
+  for (const Tensor& constant : rule.constants) std::erase(kept, buffer_of(constant));
 
   // Of all that the forward pass has computed, only what it has stashed goes on depending on its
   // operations. A constant output, or a running statistic, depends on nothing.

@@ -14,6 +14,13 @@ bool are_all_undefined(std::span<const Tensor> tensors) {
 
 void go_back(const OperationStep& step, Shadows& shadows, bool is_linear) {
   std::vector<Tensor> dy(step.outputs.size());
+  if (std::holds_alternative<operation::Scatter>(step.operation)) {
+    // Its adjoint erases the gradient of the places that were written, and no others.
+    const Place& target = step.outputs[0].place;
+    if (!shadows.read(target).defined()) return;
+    dy[0] = shadows.open(target);
+    return add_input_gradients(step, dy, shadows, is_linear);
+  }
   for (std::size_t n = dy.size(); n-- > 0;) {
     const auto& [place, depends, is_new, erases] = step.outputs[n];
     const Tensor gradient = shadows.read(place);

@@ -24,15 +24,17 @@ std::vector<Tensor> map_samples(const TensorFunction& function, std::span<const 
 
 /// A function that gives what `f` would give for each sample, stacked, but calls it only once.
 /// Within `f`, the tensors have the shape of one sample, and each sample has its own random draws.
+/// Numbers and modules among the arguments are shared by all samples.
 ///
 ///     Tensor ys = vmap(f)(xs);
 ///     Tensor scores = vmap(score, {.in_axes = {std::nullopt, 1}})(query, keys);
 template <class Function>
 auto vmap(Function f, VmapOptions options = {}) {
-  return [f = std::move(f), options = std::move(options)](const auto&... arguments) {
+  return [held = std::make_shared<Function>(std::move(f)),
+          options = std::move(options)](const auto&... arguments) {
     const auto call = [&](std::span<const Tensor> rest) {
-      return std::apply(f, std::tuple<decltype(detail::tree_like(arguments, rest))...>{
-                               detail::tree_like(arguments, rest)...});
+      return std::apply(*held, std::tuple<decltype(detail::tree_like(arguments, rest))...>{
+                                   detail::tree_like(arguments, rest)...});
     };
     std::optional<decltype(call({}))> of_sample;
     const std::array<std::size_t, sizeof...(arguments)> sizes = {

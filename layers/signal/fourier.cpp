@@ -29,7 +29,7 @@ void weigh_bins(const Context& c, const Tensor& spectrum, std::int64_t n, double
         {.along = -1});
 }
 
-/// Room for the spectrum of `signal` as the backend lays it out, with the two parts before the
+/// Memory for the spectrum of `signal` as the backend lays it out, with the two parts before the
 /// bins.
 Tensor spectrum_room(const Context& c, const Tensor& signal) {
   return c.workspace(detail::spectrum_shape(signal.shape()), compute_dtype(signal.dtype()));

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <thread>
 
 #include "checks.h"
 
@@ -129,6 +130,12 @@ TEST_CASE("second derivatives are right where a gradient is 0, and where logits 
   CHECK_CLOSE(hessian(loss, zeros({1, 2}, f64)), 1e-14, {0.25, -0.25, -0.25, 0.25});
   const auto guarded = [](const Tensor& x) { return sum(where(x > 0, sqrt(x), x * x)); };
   CHECK_VALUES(hessian(guarded, doubles({0, -1})), {2, 0, 0, 2});
+  const Function piecewise = [](const Tensor& x) { return where(x > 0, sqrt(x), x * x * x); };
+  for (int ways = 0; ways < 27; ++ways) {
+    const Function second = derived(derived(piecewise, ways % 3), ways / 3 % 3);
+    CHECK_VALUES(second(doubles({0, -1, 4})), {0, -6, -1.0 / 32});
+    CHECK_VALUES(derived(second, ways / 9)(doubles({0, -1, 4})), {6, 6, 3.0 / 256});
+  }
 }
 
 TEST_CASE("arguments may be several, or trees, or modules") {
@@ -302,6 +309,17 @@ TEST_CASE("running statistics move once") {
   vmap(norm)(x);
   CHECK_VALUES(norm.running_mean, {2.25});
   CHECK_VALUES(norm.num_batches_tracked, {2});
+  const auto twice = [&](const Tensor& t) {
+    norm(t);
+    norm(t * 2);
+    return sum(t * norm.running_mean);
+  };
+  CHECK_VALUES(grad(twice, select(x, 0, 0)), {1.8125, 1.8125});
+
+  const Linear before(1, 1, {.dtype = DType::f64});
+  Tape tape;
+  tape.backward(sum(vmap([&](const Tensor& t) { return norm(norm(before(t))); })(x)));
+  CHECK_VALUES(norm.bias.grad(), {4});
 }
 
 TEST_CASE("vmap takes any axes, nests, and gives a shared weight one gradient") {
@@ -325,6 +343,95 @@ TEST_CASE("vmap takes any axes, nests, and gives a shared weight one gradient") 
   tape.backward(sum(vmap(wide)(rows)));
   CHECK(Runtime::current().memory().peak - before < 256 * 64 * 64);
   CHECK_VALUES(wide.bias.grad(), Numbers(64, 256));
+}
+
+TEST_CASE("structs are taken apart, and modules may be captured beside other arguments" * heavy) {
+  const Lstm lstm(2, 3);
+  const Tensor x = normal({4, 1, 2});
+  const Lstm::Result still = jvp([&](const Tensor& t) { return lstm(t); }, x, x * 0).second;
+  CHECK_VALUES(still.state.cell, {0, 0, 0});
+  CHECK_EQ(vmap([&](const Tensor& t) { return lstm(t); })(stack({x, x})).output.shape(),
+           Shape{2, 4, 1, 3});
+
+  const Linear net(2, 1);
+  const auto [by_weights, by_x] = grad([&](const Tensor& t) { return sum(net(t)); }, net, x);
+  CHECK_VALUES(by_weights.at("bias"), {4});
+  CHECK_VALUES(by_x[0], numbers(net.weight));
+  CHECK_EQ(grad([&] { return sum(net(x)); }, Parameters{net.bias}).size(), 1);
+  CHECK_VALUES(vmap([n = 0](const Tensor& t) mutable { return t * ++n; })(ones({1})), {1});
+  CHECK_REFUSED("would be lost", grad([&] { return sum(net.bias.clone()); }, net));
+  CHECK_REFUSED("dy has no tensor for 'a'",
+                vjp([](const Tensor& t) { return TensorMap{{"a", t}}; }, x, TensorMap{{"b", x}}));
+
+  Numbers on_a_new_thread;
+  std::thread([&] { on_a_new_thread = numbers(vmap(std::negate())(x)); }).join();
+  CHECK(on_a_new_thread == numbers(-x));
+}
+
+TEST_CASE("a tape stays right when the function throws, or its view is detached") {
+  const Parameter w(doubles({1, 2}));
+  Tape tape;
+  Tensor stored;
+  const auto fails = [&](const Tensor& t) {
+    stored = sum(w * w);
+    tape.backward(stored);
+    return t;
+  };
+  CHECK_REFUSED("within a function that it is recording", vmap(fails)(doubles({0})));
+  const Tensor constant = detach(vmap([](const Tensor& t) { return t; })(w));
+  const Tensor product = vmap([&](const Tensor& t) { return t * sum(constant); })(w);
+  tape.backward(stored + sum(product));
+  CHECK_VALUES(w.grad(), {5, 7});
+}
+
+TEST_CASE("loops of transforms, and writes by index, take memory in proportion" * heavy) {
+  const auto peak_of = [](const std::function<void()>& work) {
+    Runtime::current().reset_peak_memory();
+    const std::int64_t before = Runtime::current().memory().in_use;
+    work();
+    return Runtime::current().memory().peak - before;
+  };
+  constexpr std::int64_t rows = 200;
+  const Parameter z(normal({rows, 64}, 0, 1, f64));
+  const std::int64_t limit = 50 * z.count() * 8;
+  CHECK_LT(peak_of([&] {
+             Tape tape;
+             Tensor q = zeros({64}, f64);
+             for (std::int64_t n = 0; n < rows; ++n)
+               q = q + grad([&](const Tensor& t) { return sum(t * z[n]); }, q);
+             tape.backward(sum(q));
+           }),
+           limit);
+  CHECK_VALUES(z.grad(), Numbers(z.count(), 1));
+
+  // Each row is written twice in one call, and then the first row is overwritten by a constant.
+  const auto filled = [&](const Tensor& x) {
+    const Tensor cache = zeros(x.shape(), f64);
+    for (std::int64_t n = 0; n < rows; ++n)
+      index_assign(cache, 0, full({2}, n, {DType::i64}), stack({x[n] * 5, x[n]}));
+    index_assign(cache, 0, arange(1), ones({1, 64}, f64));
+    return sum(cache * cache);
+  };
+  Tensor curvature;
+  CHECK_LT(peak_of([&] { curvature = hvp(filled, z, ones(z.shape(), f64)); }), limit);
+  CHECK_VALUES(sum(curvature, {.axis = 0}), Numbers(64, 2 * (rows - 1)));
+}
+
+TEST_CASE("L-BFGS is at home at any scale, and keeps nothing for frozen weights" * heavy) {
+  const Parameter frozen(zeros({1000}));
+  frozen.freeze();
+  for (const double scale : {1e-8, 1e12}) {
+    const Parameter x(from_values({1e8F, -3e7F}));
+    Lbfgs lbfgs({frozen, x}, {.tolerance_grad = 0, .tolerance_change = 0});
+    lbfgs.step([&] {
+      Tape tape;
+      Tensor loss = scale * sum(x * x * from_values({1.0F, 100.0F}));
+      tape.backward(loss);
+      return loss;
+    });
+    CHECK_LT(norm(x).item(), 1);
+    CHECK_EQ(state_of(lbfgs).at("changes").size(1), 2);
+  }
 }
 
 TEST_CASE("L-BFGS finds the floor of Rosenbrock's valley, also replayed and when resumed" * heavy) {
