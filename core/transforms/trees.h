@@ -24,7 +24,7 @@ inline constexpr bool is_array<std::array<Item, N>> = true;
 
 /// References to the members of a struct.
 template <class T, class Any = AnyMember>
-auto members_of(T& whole) {
+auto references_into(T& whole) {
   static_assert(
       !requires { T{Any(), Any(), Any(), Any(), Any()}; },
       "a struct of tensors may have four members; use a tuple or a TensorMap for more");
@@ -79,7 +79,7 @@ auto map_tensors(const T& tree, Change& change) {
     static_assert(std::is_aggregate_v<T>,
                   "Spool cannot look into this type for tensors; let the function capture it");
     T copy = tree;
-    std::apply([&](auto&... member) { ((member = map(member)), ...); }, members_of(copy));
+    std::apply([&](auto&... member) { ((member = map(member)), ...); }, references_into(copy));
     return copy;
   }
 }
