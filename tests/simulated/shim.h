@@ -10,7 +10,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 // Blocks run one after another. The device fills a library's zeroed data with garbage before each.
 #define __shared__ static
 #define threadIdx simulated::hardware->thread

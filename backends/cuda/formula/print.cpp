@@ -81,7 +81,10 @@ class Printer {
     line("using namespace spool::detail::cuda;");
     line("using Real = {};", signature_.has_doubles ? "double" : "float");
     line("constexpr int width = {};", outline_.width);
-    line("extern \"C\" __global__ void __launch_bounds__(block_size)");
+    // The compiler spills registers to fit more blocks on a processor, which hides the wait for
+    // memory. A formula as long as a second derivative waits for arithmetic instead.
+    const bool is_long = code_.size() > 256;
+    line("extern \"C\" __global__ void __launch_bounds__(block_size{})", is_long ? ", 1" : "");
     open("{}(const __grid_constant__ FormulaArguments<{}> call)", name, index);
     line("if (call.is_update && follows_a_fault(call.reporter)) return;");
     line("const Team<{}, {}, width, {}> team(call);", index, index_cursor() + 2,
