@@ -46,7 +46,8 @@ void ordinary_reductions(const Tensor& x) {
   options.keepdims = !flag && options.keepdims == false;
   const auto [axis, keepdims] = options;
   fmt::print("{} {}", keepdims, keepdims ? 1 : 0);
-  for (const auto reduce : {argmax, norm}) reduce(x, {axis, keepdims});
+  using Reduction = Tensor (*)(const Tensor&, const ReduceOptions&);
+  for (const auto reduce : std::vector<Reduction>{argmax, norm}) reduce(x, {axis, keepdims});
 }
 
 void ordinary_handles(Tensor x, Tensor y, Parameter p, const Parameter& q) {
