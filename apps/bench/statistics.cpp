@@ -8,11 +8,11 @@
 namespace bench {
 
 Loss recommender(Inputs& inputs) {
-  constexpr std::int64_t rows = 1'000'000, width = 64, batch = 1024;
-  const Parameter table = inputs.parameter("table", {rows, width}, 0.2);
+  constexpr std::int64_t entries = 1'000'000, width = 64, batch = 1024;
+  const Parameter table = inputs.parameter("table", {entries, width}, 0.2);
   table.make_sparse();
-  const Tensor user = inputs.batch("user", random_integers({batch}, 0, rows / 2));
-  const Tensor item = inputs.batch("item", random_integers({batch}, rows / 2, rows));
+  const Tensor user = inputs.batch("user", random_integers({batch}, 0, entries / 2));
+  const Tensor item = inputs.batch("item", random_integers({batch}, entries / 2, entries));
   const Tensor liked = inputs.batch("liked", random_integers({batch}, 0, 2, {DType::f32}));
   return [=] {
     const Tensor score = sum(embedding(user, table) * embedding(item, table), {.axis = 1});

@@ -7,6 +7,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <memory>
 #include <optional>
 
 #include "spool/core/hash.h"
@@ -27,12 +28,13 @@ Text key_of(Text setting) { return setting.substr(0, setting.find('=')); }
 template <class Number>
 bool parse_number(Text text, Number& number) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  const char* end = text.data() + text.size();
+  const char* begin = std::to_address(text.begin());
+  const char* end = std::to_address(text.end());
   if constexpr (std::is_integral_v<Number>) {
-    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    const auto [stop, error] = std::from_chars(begin, end, number);
     return error == std::errc() && stop == end;
   } else {
-    const auto [stop, error] = fast_float::from_chars(text.data(), end, number);
+    const auto [stop, error] = fast_float::from_chars(begin, end, number);
     // Older versions of fast_float report no error for a number that it rounds to infinity or 0.
     const Text digits = text.substr(0, text.find_first_of("eE"));
     const bool is_out_of_range =

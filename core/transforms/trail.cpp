@@ -205,6 +205,7 @@ OperationStep::Output TrailLevel::note_write(const Destination& output, bool dep
 void TrailLevel::take_rule(const Mark& start, Rule& rule) {
   RuleStep step{{}, {}, rule.pull_back};
   std::vector<bool> wanted;
+  wanted.reserve(rule.inputs.size());
   for (const Tensor& input : rule.inputs)
     wanted.push_back(step.inputs.emplace_back(place_of(input)).is_followed());
   std::vector<int> kept;

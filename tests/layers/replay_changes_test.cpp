@@ -232,7 +232,7 @@ TEST_CASE("skip_body skips, and its checks meet a change of any period") {
 
 TEST_CASE("a tensor that the body stores outside is a result") {
   check_loop([](ReplayMode mode) {
-    const Parameter w(tensor_of({1, 2}));
+    Parameter w(tensor_of({1, 2}));
     Tensor total = zeros({});
     std::vector<Tensor> history;
     std::optional<Parameter> made;
@@ -273,7 +273,7 @@ TEST_CASE("a fault in the data leaves the parameters as the plain loop does") {
       Numbers seen;
       for (const int index : {0, 9, 0, 0, 9, 9, 0}) {
         CHECK_EQ(
-            error_of([&] { step(full({1}, index, {DType::i64})); }).find("9") != std::string::npos,
+            error_of([&] { step(full({1}, index, {DType::i64})); }).find('9') != std::string::npos,
             index == 9);
         seen.insert(seen.end(), {sum(w).item(), w.has_grad() ? sum(w.grad()).item() : -1});
       }

@@ -92,7 +92,7 @@ class RandomLoop {
   }
 
   Tensor repeated(Tensor x, int times) const {
-    for (int n = 0; n < times; ++n) x = tanh(online_(std::move(x)));
+    for (int n = 0; n < times; ++n) x = tanh(online_(x));
     return x;
   }
 

@@ -58,10 +58,11 @@ Tensors samples_of(const Tensors& inputs, const std::vector<std::optional<int>>&
   Tensors stacked = inputs;
   for (std::size_t n = 0; n < inputs.size(); ++n) {
     const Tensor& x = inputs[n];
-    if (!mapped[n] || !x.defined()) continue;
+    const std::optional<int> axis = mapped[n];
+    if (!axis || !x.defined()) continue;
     const Tensor reversed = reshape(
         index_select(reshape(x, {x.count()}), 0, x.count() - 1 - arange(x.count())), x.shape());
-    stacked[n] = stack({x, reversed, x}, *mapped[n]);
+    stacked[n] = stack({x, reversed, x}, *axis);
   }
   return stacked;
 }
@@ -73,7 +74,8 @@ Tensors looped(const std::function<Tensors(const Tensors&)>& function, const Ten
   for (int sample = 0; sample < 3; ++sample) {
     Tensors inputs = stacked;
     for (std::size_t n = 0; n < inputs.size(); ++n) {
-      if (mapped[n] && inputs[n].defined()) inputs[n] = select(stacked[n], *mapped[n], sample);
+      const std::optional<int> axis = mapped[n];
+      if (axis && inputs[n].defined()) inputs[n] = select(stacked[n], *axis, sample);
     }
     const Tensors outputs = function(inputs);
     columns.resize(outputs.size());

@@ -18,7 +18,7 @@ struct Plan {
   bool allocates = true;
   long long size = 0;  // 0 until it is made
   long long batch = 0;
-  cufftType type{};
+  cufftType type = CUFFT_R2C;
   cudaStream_t stream = nullptr;
   void* scratch = nullptr;
 
