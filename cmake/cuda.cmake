@@ -60,9 +60,10 @@ function(embed_device_code source)
 endfunction()
 
 add_library(spool_cuda_settings INTERFACE)
-# CUDA::nvrtc would bring in the driver's library, which a machine without a GPU lacks.
+# CUDA::nvrtc would bring in the driver's library, which a machine without a GPU lacks, and
+# CUDA::cusolver the real cuSPARSE, which the simulated device does not need.
 target_link_libraries(spool_cuda_settings INTERFACE
-  spool_plugin_settings CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_nvrtc_LIBRARY})
+  spool_plugin_settings CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_cusolver_LIBRARY} ${CUDA_nvrtc_LIBRARY})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${cuda_folder}/*.cpp)
 add_library(spool_cuda_objects OBJECT ${sources})

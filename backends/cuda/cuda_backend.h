@@ -28,6 +28,8 @@ class CudaBackend final : public Backend {
   void scatter_add(const Tensor& x, const Indexing& indexing, Destination y) override;
   void fft(const Tensor& signal, const Tensor& spectrum) override;
   void inverse_fft(const Tensor& spectrum, Destination signal) override;
+  void linear_algebra(MatrixMethod method, List<Operand> inputs,
+                      List<Destination> outputs) override;
   void random(const Tensor& state, const Tensor& target) override;
 
   void unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
@@ -52,6 +54,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  friend class Factorizer;
   friend class GraphRoutine;
 
   void download(const Transfers::Download& copy);
@@ -67,6 +70,7 @@ class CudaBackend final : public Backend {
   Owned<cublasHandle_t, destroy_between_captures> blas_;  // made on first use
   Owned<void*, cudaFree> blas_workspace_;
   cudaStream_t blas_stream_ = nullptr;
+  Owned<cusolverDnHandle_t, destroy_solver_between_captures> solver_;  // made on first use
   std::shared_ptr<FftPlans> fft_plans_;
   std::weak_ptr<Allocator> graph_pool_;
   std::set<std::shared_ptr<const void>>* reserved_ = nullptr;

@@ -29,6 +29,12 @@ void check(cufftResult status, std::string_view action) {
   if (status != CUFFT_SUCCESS) fail("cuFFT cannot {}: status {}", action, static_cast<int>(status));
 }
 
+void check(cusolverStatus_t status, std::string_view action) {
+  if (status == CUSOLVER_STATUS_ALLOC_FAILED) fail("cuSOLVER cannot {}: out of memory", action);
+  if (status != CUSOLVER_STATUS_SUCCESS)
+    fail("cuSOLVER cannot {}: status {}", action, static_cast<int>(status));
+}
+
 void check(nvrtcResult status, std::string_view action) {
   if (status != NVRTC_SUCCESS) fail("NVRTC cannot {}: {}", action, nvrtcGetErrorString(status));
 }

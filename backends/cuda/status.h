@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <cufft.h>
+#include <cusolverDn.h>
 #include <nvrtc.h>
 
 #include <memory>
@@ -15,6 +16,7 @@ namespace spool::detail::cuda {
 void check(cudaError_t status, std::string_view action);
 void check(cublasStatus_t status, std::string_view action);
 void check(cufftResult status, std::string_view action);
+void check(cusolverStatus_t status, std::string_view action);
 void check(nvrtcResult status, std::string_view action);
 
 /// False for the status `expected`. Any other failure throws.

@@ -17,6 +17,11 @@ cublasStatus_t destroy_between_captures(cublasHandle_t handle) {
   return cublasDestroy(handle);
 }
 
+cusolverStatus_t destroy_solver_between_captures(cusolverDnHandle_t handle) {
+  const std::lock_guard guard(captures);
+  return cusolverDnDestroy(handle);
+}
+
 Stream::Stream(const Device& device, Backend& backend) : device_(device) {
   int count = 0;
   check(cudaGetDeviceCount(&count), fmt::format("open the device '{}'", device));

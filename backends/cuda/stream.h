@@ -14,6 +14,8 @@ using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 /// `cublasDestroy` waits for the whole device, which would spoil a capture on any thread. This lets
 /// those end first.
 cublasStatus_t destroy_between_captures(cublasHandle_t handle);
+/// The same for cuSOLVER, whose handle holds one of cuBLAS.
+cusolverStatus_t destroy_solver_between_captures(cusolverDnHandle_t handle);
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return (count + size - 1) / size;

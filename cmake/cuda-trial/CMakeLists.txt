@@ -9,4 +9,4 @@ add_custom_command(OUTPUT kernels.fatbin
   DEPENDS ${kernels} ${CUDAToolkit_NVCC_EXECUTABLE} VERBATIM)
 
 add_library(trial MODULE libraries.cpp kernels.fatbin)
-target_link_libraries(trial PRIVATE CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_nvrtc_LIBRARY})
+target_link_libraries(trial PRIVATE CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_cusolver_LIBRARY} ${CUDA_nvrtc_LIBRARY})

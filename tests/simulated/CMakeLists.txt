@@ -1,4 +1,4 @@
-# The simulated device: one library that answers to the names of CUDA's four, and of NCCL. With its folder in
+# The simulated device: one library that answers to the names of CUDA's five, and of NCCL. With its folder in
 # LD_LIBRARY_PATH, the backend runs on it as it was built.
 
 # Fibers and closed pages are not for the sanitizers. They still check the backend.
@@ -33,6 +33,6 @@ target_compile_definitions(simulated_device PRIVATE
 compile_together(simulated_device simulated ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_options(simulated_device PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_target_properties(simulated_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-foreach(name libcudart.so.13 libcublas.so.13 libcufft.so.12 libnvrtc.so.13 libnccl.so.2)
+foreach(name libcudart.so.13 libcublas.so.13 libcufft.so.12 libcusolver.so.12 libnvrtc.so.13 libnccl.so.2)
   file(CREATE_LINK libsimulated_device.so ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
 endforeach()
