@@ -99,7 +99,7 @@ void check_mapped(const Trial& trial, const std::vector<std::optional<int>>& map
       for (std::size_t n = 0; n < own.size(); ++n) own[n] = mapped[n] ? own[n] : shared[n];
       return function(own);
     };
-    const int axis = **std::ranges::find_if(mapped, &std::optional<int>::has_value);
+    const int axis = **std::ranges::find_if(mapped, [](const auto& n) { return n.has_value(); });
     return vmap(joined, {.in_axes = {axis, std::nullopt}})(split[0], split[1]);
   };
   // The layer may draw even in test mode, and each sample then has its own numbers.
