@@ -118,5 +118,13 @@ Tensor prod_sum(const Tensor& lhs, const Tensor& rhs, int dot_dim);
 
 }  // namespace spool
 
+// Deriving from the formatter of bool would link only where <fmt/format.h> is included.
 template <>
-struct fmt::formatter<spool::detail::Keepdims> : fmt::formatter<bool> {};
+struct fmt::formatter<spool::detail::Keepdims> : spool::detail::TensorFormatter {
+  template <class T>
+  auto format(const T& keepdims, fmt::format_context& context) const {
+    const bool value = keepdims;
+    return fmt::format_to(context.out(), fmt::runtime(fmt::format("{{:{}}}", specification)),
+                          value);
+  }
+};
