@@ -194,6 +194,7 @@ MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.siz
   if (is_switched_off() || (hwy::SupportedTargets() & HWY_AVX2) == 0) return;
   memory_ = std::make_unique<Memory>();
   Xbyak::CodeGenerator& code = memory_->code;
+  code.nop(16);  // Clang's UBSan reads the bytes before any function that is called by pointer
   std::unordered_map<std::string, std::int64_t> known;
   std::vector<std::int64_t> entries;
   for (const Call* call : calls) {
