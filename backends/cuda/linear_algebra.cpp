@@ -63,9 +63,10 @@ class Factorizer {
     const Tensor pivots = factor_with_pivots();
     if (!pivots.defined()) return false;
     const Tensor elements = view::reshape(view::transpose(a_), sized({side_ * side_}));
-    const auto as_column = [](Destination y) { return y.with(view::unsqueeze(y.tensor(), -1)); };
     run(backend_, from_diagonal, {view::slice(elements, -1, 0, side_, side_ + 1), pivots},
-        {as_column(sign), as_column(logarithm)}, {.along = -1});
+        {sign.with(view::unsqueeze(sign.tensor(), -1)),
+         logarithm.with(view::unsqueeze(logarithm.tensor(), -1))},
+        {.along = -1});
     return true;
   }
 
@@ -90,7 +91,8 @@ class Factorizer {
     };
     if (!for_each_matrix(size, multiply)) return false;
     copy(backend_, product, q);
-    copy_lower_triangle(view::transpose(view::slice(a_, -2, 0, side_)), transposed(r));
+    copy_lower_triangle(view::transpose(view::slice(a_, -2, 0, side_)),
+                        r.with(view::transpose(r.tensor())));
     return true;
   }
 
@@ -129,7 +131,8 @@ class Factorizer {
     const Tensor first = is_wide ? view::transpose(right) : left;
     copy_with_signs(first, first, u);
     copy(backend_, values, s);
-    copy_with_signs(is_wide ? left : view::transpose(right), first, transposed(vh));
+    copy_with_signs(is_wide ? left : view::transpose(right), first,
+                    vh.with(view::transpose(vh.tensor())));
     return true;
   }
 
@@ -201,8 +204,6 @@ class Factorizer {
     };
     return for_each_matrix(size, factor) ? pivots : Tensor();
   }
-
-  static Destination transposed(Destination y) { return y.with(view::transpose(y.tensor())); }
 
   void copy_lower_triangle(const Tensor& x, Destination y) const {
     static const Formula number = [] { return index_in_row(); };
