@@ -33,12 +33,14 @@ find_package(CUDAToolkit 13 QUIET REQUIRED)
 set(cuda_folder ${PROJECT_SOURCE_DIR}/backends/cuda)
 file(GLOB device_sources CONFIGURE_DEPENDS ${cuda_folder}/device/*)
 
-# Machine code for the two tested generations, and PTX from which the driver makes the rest.
+# Machine code for each generation of GPU, since a driver that is older than the toolkit refuses its
+# PTX. The PTX is for later generations.
+set(generations 75 80 90 100 110 120)
+list(TRANSFORM generations REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0")
 set(fatbin ${PROJECT_BINARY_DIR}/kernels.fatbin)
 add_custom_command(OUTPUT ${fatbin}
   COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --fatbin --std=c++17 -I${include_root}
-    -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_80,code=sm_80
-    -gencode=arch=compute_90,code=sm_90
+    ${generations} -gencode=arch=compute_75,code=compute_75
     $<$<BOOL:${SPOOL_WERROR}>:--Werror=all-warnings> -o ${fatbin} ${cuda_folder}/device/kernels.cu
   DEPENDS ${device_sources}
   COMMAND_EXPAND_LISTS VERBATIM)
@@ -63,7 +65,7 @@ add_library(spool_cuda_settings INTERFACE)
 # CUDA::nvrtc would bring in the driver's library, which a machine without a GPU lacks, and
 # CUDA::cusolver the real cuSPARSE, which the simulated device does not need.
 target_link_libraries(spool_cuda_settings INTERFACE
-  spool_plugin_settings CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_cusolver_LIBRARY} ${CUDA_nvrtc_LIBRARY})
+  spool_plugin_settings CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_cusolver_LIBRARY} ${CUDA_nvrtc_LIBRARY} ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${cuda_folder}/*.cpp)
 add_library(spool_cuda_objects OBJECT ${sources})

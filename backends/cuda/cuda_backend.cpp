@@ -38,17 +38,14 @@ CudaBackend::CudaBackend(const Device& device)
   set_finds_faults_late();
 }
 
-// The work in the stream may still use the members' memory.
-CudaBackend::~CudaBackend() { Destroyer<cudaStreamSynchronize>()(stream_.handle()); }
-
-MemoryBlock CudaBackend::allocate(std::int64_t bytes) {
-  stream_.select();
-  void* memory = nullptr;
-  if (!succeeded(cudaMalloc(&memory, bytes), cudaErrorMemoryAllocation, "allocate memory"))
-    return {nullptr, nullptr};
-  // cudaFree waits for the device, so work that still uses the block finishes first.
-  return {memory, [](void* block) { Destroyer<cudaFree>()(block); }};
+// The work in the stream may still use the members' memory, and the libraries' handles must be
+// destroyed on their own device.
+CudaBackend::~CudaBackend() {
+  Destroyer<cudaSetDevice>()(device().index());
+  Destroyer<cudaStreamSynchronize>()(stream_.handle());
 }
+
+MemoryBlock CudaBackend::allocate(std::int64_t bytes) { return stream_.allocate(bytes); }
 
 void CudaBackend::copy_from_host(const void* source, const Tensor& target) {
   stream_.submit({&target}, [&] { transfers_.upload(source, target.address(), bytes_of(target)); });

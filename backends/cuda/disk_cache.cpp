@@ -2,6 +2,8 @@
 
 #include "spool/backends/cuda/disk_cache.h"
 
+#include <sys/stat.h>
+
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -31,6 +33,13 @@ fs::path entry_for(std::string_view key) {
   return {};
 }
 
+/// Only its owner may enter, since entries are code that will be run. Missing parents are made so too.
+void create_private_folder(const fs::path& folder) {
+  if (folder.empty() || fs::exists(folder)) return;
+  create_private_folder(folder.parent_path());
+  mkdir(folder.c_str(), S_IRWXU);
+}
+
 }  // namespace
 
 std::optional<std::string> read_cached(std::string_view key) {
@@ -47,7 +56,7 @@ void write_cached(std::string_view key, std::string_view value) {
   const std::string rest = std::string(key).append(value);
   const fs::path path = entry_for(key);
   try {
-    fs::create_directories(path.parent_path());
+    create_private_folder(path.parent_path());
     AtomicFile file(path);
     file.write(digest_of(rest));
     file.write(rest);

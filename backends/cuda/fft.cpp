@@ -66,12 +66,15 @@ class FftPlans {
       stream_.wait();
       std::erase_if(plans_, is_in_no_graph);
     }
-    auto plan = std::make_shared<FftPlan>();
     const std::string action = fmt::format("plan for {} rows of {}", rows, size);
-    check(cufftSetAutoAllocation(plan->handle, 0), action);
-    check(cufftMakePlanMany64(plan->handle, 1, &size, nullptr, 1, 1, nullptr, 1, 1, type, rows,
-                              &plan->scratch_bytes),
-          action);
+    std::shared_ptr<FftPlan> plan;
+    const auto make = [&] {
+      plan = std::make_shared<FftPlan>();  // a handle can be planned only once
+      check(cufftSetAutoAllocation(plan->handle, 0), action);
+      return cufftMakePlanMany64(plan->handle, 1, &size, nullptr, 1, 1, nullptr, 1, 1, type, rows,
+                                 &plan->scratch_bytes);
+    };
+    check(with_room(allocator_of(backend_), make), action);
     return plans_[key] = std::move(plan);
   }
 

@@ -1,7 +1,10 @@
 #include "spool/backends/cuda/kernels.h"
 
+#include <dlfcn.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <filesystem>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -40,7 +43,41 @@ cudaKernel_t remembered(const std::string& key, const Make& make) {
   return kernels.try_emplace(key, kernel).first->second;
 }
 
+std::string nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor), "give its version");
+  return fmt::format("{}.{}", major, minor);
+}
+
+/// NVRTC opens its companion library by name, and so misses it in a toolkit that is outside the
+/// loader's path. It does find one that is loaded already.
+void load_nvrtc_builtins() {
+  Dl_info nvrtc{};
+  dladdr(reinterpret_cast<void*>(nvrtcVersion), &nvrtc);
+  std::filesystem::path path = nvrtc.dli_fname;
+  dlopen(path.replace_filename("libnvrtc-builtins.so." + nvrtc_version()).c_str(), RTLD_NOW);
+}
+
+/// Machine code if NVRTC knows the GPU. For a newer GPU it is PTX, which the driver compiles.
+std::string target_for(int architecture) {
+  static const std::vector<int> known = [] {
+    int count = 0;
+    check(nvrtcGetNumSupportedArchs(&count), "list its GPUs");
+    std::vector<int> ascending(count);
+    check(nvrtcGetSupportedArchs(ascending.data()), "list its GPUs");
+    return ascending;
+  }();
+  if (architecture < known.front()) {
+    fail("the GPU is sm_{}, and NVRTC {} needs sm_{} or later", architecture, nvrtc_version(),
+         known.front());
+  }
+  const int nearest = *std::prev(std::ranges::upper_bound(known, architecture));
+  return fmt::format("--gpu-architecture={}_{}", nearest == architecture ? "sm" : "compute", nearest);
+}
+
 std::string compile(const std::string& source, const Options& options) {
+  load_nvrtc_builtins();
   std::vector<const char*> texts;
   std::vector<const char*> names;
   for (const Header& header : formula_headers()) {
@@ -64,19 +101,18 @@ std::string compile(const std::string& source, const Options& options) {
          nvrtcGetErrorString(status), log.c_str());
   }
   check(nvrtcGetCUBINSize(program, &size), "give a kernel");
+  const bool is_ptx = size == 0;
+  if (is_ptx) check(nvrtcGetPTXSize(program, &size), "give a kernel");
   std::string code(size, '\0');
-  check(nvrtcGetCUBIN(program, code.data()), "give a kernel");
+  check((is_ptx ? nvrtcGetPTX : nvrtcGetCUBIN)(program, code.data()), "give a kernel");
   return code;
 }
 
 /// What a kernel depends on besides its source and options.
 std::string describe_compiler() {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor), "give its version");
   std::string headers;
   for (const Header& header : formula_headers()) headers += header.text;
-  return fmt::format("NVRTC {}.{}, headers {:x}", major, minor, std::hash<std::string>()(headers));
+  return fmt::format("NVRTC {}, headers {:x}", nvrtc_version(), std::hash<std::string>()(headers));
 }
 
 }  // namespace
@@ -88,7 +124,7 @@ cudaKernel_t built_kernel(const std::string& name) {
 
 cudaKernel_t compiled_kernel(const std::string& source, const std::string& name, int architecture) {
   static const std::string compiler = describe_compiler();
-  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  const std::string target = target_for(architecture);
   // Left to fuse as it likes, the compiler could round one value differently in two stages.
   const Options options = {target.c_str(), "--std=c++17", "--fmad=false"};
   const std::string key = fmt::format("{}, {}\n{}", compiler, fmt::join(options, " "), source);

@@ -141,7 +141,7 @@ class Factorizer {
     backend_.stream_.select();
     if (!backend_.solver_) {
       cusolverDnHandle_t handle = nullptr;
-      check(cusolverDnCreate(&handle), "start");
+      check(with_room(allocator_of(backend_), [&] { return cusolverDnCreate(&handle); }), "start");
       decltype(backend_.solver_) owner(handle);
       // Linear algebra is never captured, so the stream stays the same.
       check(cusolverDnSetStream(handle, backend_.stream_.handle()), "take a stream");

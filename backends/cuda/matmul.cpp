@@ -32,8 +32,14 @@ std::optional<Tensor> try_batch(const Tensor& x, DType dtype) {
   return fits ? batch : std::nullopt;
 }
 
-Tensor batch_of(Backend& backend, const Tensor& x, DType dtype) {
-  if (std::optional<Tensor> batch = try_batch(x, dtype)) return *std::move(batch);
+/// Whether a batch is one matrix many times. cuBLAS forbids its stride of 0.
+bool is_repeated(const Tensor& batch) { return batch.size(0) > 1 && batch.strides()[0] == 0; }
+
+/// A repeated matrix is copied for each item if that takes at most `room` elements, so that one
+/// launch serves the batch. A larger one gets a product for each item.
+Tensor batch_of(Backend& backend, const Tensor& x, DType dtype, std::int64_t room) {
+  std::optional<Tensor> batch = try_batch(x, dtype);
+  if (batch && (!is_repeated(*batch) || x.count() > room)) return *std::move(batch);
   return view::reshape(packed(backend, x, dtype), as_batch(x.shape()));
 }
 
@@ -63,6 +69,13 @@ void multiply(cublasHandle_t blas, const Tensor& a, const Tensor& b, Destination
     return multiply<Real>(blas, view::transpose(b), view::transpose(a),
                           c.with(view::transpose(target)), compute);
   }
+  if (is_repeated(a) || is_repeated(b)) {
+    for (std::int64_t n = 0; n < target.size(0); ++n) {
+      const auto item = [&](const Tensor& x) { return view::slice(x, 0, n, 1); };
+      multiply<Real>(blas, item(a), item(b), c.with(item(target)), compute);
+    }
+    return;
+  }
   const Transposes left(b), right(a), result(target);
   const Real alpha = 1;
   const Real beta = c.request() == Request::add ? 1 : 0;
@@ -88,14 +101,11 @@ cublasHandle_t CudaBackend::blas() {
   const std::size_t workspace_bytes = architecture_ >= 90 ? 32 << 20 : 4 << 20;
   if (!blas_) {
     void* memory = nullptr;
-    const char* action = "allocate a workspace for cuBLAS";
-    if (!succeeded(cudaMalloc(&memory, workspace_bytes), cudaErrorMemoryAllocation, action)) {
-      allocator_of(*this).trim();
-      check(cudaMalloc(&memory, workspace_bytes), action);
-    }
+    check(with_room(allocator_of(*this), [&] { return cudaMalloc(&memory, workspace_bytes); }),
+          "allocate a workspace for cuBLAS");
     blas_workspace_.reset(memory);
     cublasHandle_t handle = nullptr;
-    check(cublasCreate(&handle), "start");
+    check(with_room(allocator_of(*this), [&] { return cublasCreate(&handle); }), "start");
     decltype(blas_) owner(handle);
     // Else it may add the parts of a long sum in a half type.
     check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
@@ -117,8 +127,8 @@ void CudaBackend::matmul(const Tensor& a, const Tensor& b, Destination c) {
   const DType wide = compute_dtype(target.dtype());
   const bool stays_half = is_half(a.dtype()) && a.dtype() == b.dtype() && wide == DType::f32;
   const DType dtype = stays_half ? a.dtype() : wide;
-  const Tensor lhs = batch_of(*this, a, dtype);
-  const Tensor rhs = batch_of(*this, b, dtype);
+  const Tensor lhs = batch_of(*this, a, dtype, b.count() + target.count());
+  const Tensor rhs = batch_of(*this, b, dtype, a.count() + target.count());
 
   const auto multiply_into = [&](Destination result) {
     stream_.submit({&lhs, &rhs, &result.tensor()}, [&] {

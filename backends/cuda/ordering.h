@@ -1,6 +1,6 @@
 #pragma once
 
-// Streams, and the events that order them. The NCCL component shares these.
+// Streams, the events that order them, and their memory. The NCCL component shares these.
 
 #include "spool/backends/cuda/status.h"
 #include "spool/core/backend/allocator.h"
@@ -31,6 +31,18 @@ inline Event make_event() {
 inline void order(cudaStream_t earlier, cudaStream_t later, const Event& mark) {
   check(cudaEventRecord(mark.get(), earlier), "mark a stream");
   check(cudaStreamWaitEvent(later, mark.get(), cudaEventWaitDefault), "order two streams");
+}
+
+/// Makes a call that takes device memory, and returns its status. If it fails, the backend's cached
+/// memory is freed and it is made once more. That is so for any failure, because the libraries have
+/// several statuses for a full device.
+template <class Call>
+auto with_room(Allocator& cache, const Call& call) {
+  using Status = decltype(call());
+  if (call() == Status()) return Status();
+  cudaGetLastError();
+  cache.trim();
+  return call();
 }
 
 /// All work on a tensor is ordered with this stream.

@@ -4,11 +4,33 @@
 #include <limits>
 #include <mutex>
 #include <shared_mutex>
+#include <unordered_map>
 
 namespace spool::detail::cuda {
 namespace {
 
 std::shared_mutex captures;
+
+/// The stream of each block of device memory. A block's deleter is given only its address.
+struct Homes {
+  std::mutex mutex;
+  std::unordered_map<void*, std::shared_ptr<CUstream_st>> of_block;
+};
+
+/// It is never destroyed, since a program's globals may free their memory at exit.
+Homes& homes() {
+  static Homes& all = *new Homes;
+  return all;
+}
+
+/// `cudaFree` does not promise to wait for the work that still uses a block.
+void free_after_its_work(void* block) {
+  std::unique_lock guard(homes().mutex);
+  const auto entry = homes().of_block.extract(block);
+  guard.unlock();
+  Destroyer<cudaStreamSynchronize>()(entry.mapped().get());
+  Destroyer<cudaFree>()(block);
+}
 
 }  // namespace
 
@@ -22,17 +44,27 @@ cusolverStatus_t destroy_solver_between_captures(cusolverDnHandle_t handle) {
   return cusolverDnDestroy(handle);
 }
 
-Stream::Stream(const Device& device, Backend& backend) : device_(device) {
+Stream::Stream(const Device& device, Backend& backend) : device_(device), cache_(allocator_of(backend)) {
   int count = 0;
   check(cudaGetDeviceCount(&count), fmt::format("open the device '{}'", device));
   if (device.index() >= count) fail("there is no device '{}': CUDA finds {}", device, count);
   select();
   handle_ = make_stream();
-  allocator_of(backend).home = handle_;
+  cache_.home = handle_;
   mark_ = make_event();
 }
 
 void Stream::wait() const { check(cudaStreamSynchronize(handle()), "finish its work"); }
+
+MemoryBlock Stream::allocate(std::int64_t bytes) const {
+  select();
+  void* block = nullptr;
+  if (!succeeded(cudaMalloc(&block, bytes), cudaErrorMemoryAllocation, "allocate memory"))
+    return {nullptr, nullptr};
+  const std::lock_guard guard(homes().mutex);
+  homes().of_block[block] = handle_;
+  return {block, free_after_its_work};
+}
 
 std::vector<cudaStream_t> Stream::other_homes(List<const Tensor*> tensors) const {
   std::vector<cudaStream_t> others;
@@ -74,7 +106,7 @@ Graph Stream::capture(const std::function<void()>& calls) {
   }
   check(status, "capture a graph");
   cudaGraphExec_t graph = nullptr;
-  check(cudaGraphInstantiate(&graph, nodes, 0), "make a graph ready");
+  check(with_room(cache_, [&] { return cudaGraphInstantiate(&graph, nodes, 0); }), "make a graph ready");
   return Graph(graph);
 }
 

@@ -64,11 +64,16 @@ class Stream {
 
   void wait() const;
 
+  /// Device memory for this stream's work, or null if there is none. Giving it back waits for the
+  /// stream.
+  MemoryBlock allocate(std::int64_t bytes) const;
+
  private:
   std::vector<cudaStream_t> other_homes(List<const Tensor*> tensors) const;
   void launch_with(cudaKernel_t kernel, const Grid& grid, const void* arguments) const;
 
   Device device_;
+  Allocator& cache_;
   std::shared_ptr<CUstream_st> handle_;
   Event mark_;
   // Other threads may order their work with `handle_` at any time, and would join a capture there.

@@ -1,6 +1,7 @@
 #include "spool/core/parallel/ranks.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "spool/core/backend/run.h"
 #include "spool/core/parallel/job.h"
@@ -20,6 +21,13 @@ Tensor sum_over(detail::Job* job, const Tensor& x, DType dtype) {
                  term, total);
   job->finish_sums(backend, {term}, {total});
   return total;
+}
+
+/// Whether the launcher has already chosen this rank's GPU, as `srun --gpus-per-task=1` does.
+bool is_only_visible_gpu(const Device& device) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return device.backend() == "cuda" && visible != nullptr &&
+         std::string_view(visible).find(',') == std::string_view::npos;
 }
 
 }  // namespace
@@ -42,7 +50,7 @@ Ranks::~Ranks() = default;
 RuntimeOptions Ranks::runtime_options(RuntimeOptions options) const {
   if (!job_) return options;
   options.threads = options.threads == 0 ? threads_ : std::min(options.threads, threads_);
-  if (const Device given = options.device; !given.is_host())
+  if (const Device given = options.device; !given.is_host() && !is_only_visible_gpu(given))
     options.device = fmt::format("{}:{}", given.backend(), given.index() + local_rank_);
   return options;
 }

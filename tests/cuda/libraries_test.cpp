@@ -65,6 +65,21 @@ TEST_CASE("products in every layout and mix of dtypes") {
       0, matmul(permute(small_numbers({2, 5, 3, 4}), {0, 2, 1, 3}), small_numbers({3, 4, 6})));
 }
 
+TEST_CASE("products with one factor for the whole batch") {
+  const auto product = [](const Shape& a, const Shape& b) {
+    const Tensor left = broadcast_to(small_numbers(a), {3, a[-2], a[-1]});
+    const Tensor right = broadcast_to(small_numbers(b), {3, b[-2], b[-1]});
+    Tensor c = empty({3, a[-2], b[-1]});
+    Runtime::current().backend().matmul(left, right, c);
+    return c;
+  };
+  // The repeated factor is the smallest of the three matrices, and then the largest.
+  for (const std::int64_t side : {9, 1}) {
+    CHECK_AS_ON_CPU(0, product({4, 5}, {3, 5, side}));
+    CHECK_AS_ON_CPU(0, product({3, side, 4}, {4, 5}));
+  }
+}
+
 TEST_CASE("half products sum in f32") {
   const Tensor row = ones({1, 4096}, {DType::bf16});
   CHECK_VALUES(matmul(row, transpose(row)), {4096});

@@ -125,6 +125,8 @@ class Tool(ProgramTest):
     def test_kernels_are_cached_on_disk_and_damaged_ones_rebuilt(self):
         self.assertEqual([self.compilations(), self.compilations()], [1, 0])
         (entry,) = self.cache.glob("spool/*")
+        for folder in (self.cache, entry.parent):
+            self.assertEqual(folder.stat().st_mode & 0o777, 0o700)
         whole = entry.read_bytes()
         for damaged in (b"", whole[:-1], whole[:-900] + b"?" + whole[-899:]):
             entry.write_bytes(damaged)
@@ -139,6 +141,16 @@ class Tool(ProgramTest):
     def test_a_cache_that_cannot_be_written_only_costs_time(self):
         self.cache.write_text("not a folder")
         self.assertEqual([self.compilations(), self.compilations()], [1, 1])
+
+    def test_gpus_that_nvrtc_does_not_know(self):
+        programs = self.folder / "programs"
+        own = {"XDG_CACHE_HOME": self.cache, "SIMULATED_PROGRAMS": programs}
+        newer = self.relu("cuda", SIMULATED_ARCHITECTURE=130, **own)
+        self.assertEqual((newer.returncode, newer.stderr), (0, ""))
+        self.assertEqual(read_values(self.folder / "out"), {"output": [0, 0, 2]})
+        self.assertIn("=compute_90 ", next(programs.iterdir()).read_text())
+        older = self.relu("cuda", SIMULATED_ARCHITECTURE=70, **own)
+        self.assertRegex(older.stderr, "the GPU is sm_70, and NVRTC .* needs sm_75 or later")
 
     def test_the_real_libraries_without_a_gpu(self):
         real = {"LD_LIBRARY_PATH": None, "CUDA_VISIBLE_DEVICES": ""}

@@ -82,6 +82,8 @@ plant(dropped-barrier device/team.cuh "__syncthreads();  // before the next exch
   "rows for part of a warp*" "element [0-9]+ is")
 plant(missing-synchronization transfers.cpp "stream_.wait();" ""
   "values go to the device*" "THREW|NOT correct")
+plant(early-free stream.cpp "Destroyer<cudaStreamSynchronize>()(entry.mapped().get());" ""
+  "memory is not freed under*" "THREW|NOT correct")
 plant(swapped-operands matmul.cpp "left(b), right(a)" "left(a), right(b)"
   "products of square matrices" "element [0-9]+ is")
 plant(freed-temporaries graphs.cpp "pool = graph_pool_.lock();" "pool(&allocator_of(*this), [](Allocator*) {});"

@@ -24,8 +24,9 @@ PATIENCE = 200  # seconds, after which a job counts as hung
 
 
 class JobTest(ProgramTest):
-    def launch(self, ranks, *arguments, before=(), **options):
-        command = (os.environ["SPOOL_MPIRUN"], *before, "-n", ranks, BIN / self.program, *arguments)
+    def launch(self, ranks, *arguments, before=(), through=(), **options):
+        launcher = (os.environ["SPOOL_MPIRUN"], *before, "-n", ranks, *through)
+        command = (*launcher, BIN / self.program, *arguments)
         job = subprocess.Popen(
             list(map(str, command)),
             cwd=self.folder,
@@ -199,6 +200,21 @@ class OnDevices(JobTest):
         self.assert_same(r"\.exp_avg$", 2e-5, "cuda", "cpu")
         got, want = (read_metrics(self.folder / out)[-1] for out in ("cuda", "cpu"))
         self.assertAlmostEqual(got["train_loss"], want["train_loss"], delta=1e-4)
+
+    def launch_small(self, ranks, **options):
+        write_stripes(self.folder / "data", train=4, test=2)
+        flags = ("--data=data", "--dim=32", "--epochs=1", "--device=cuda", "--out=out")
+        return self.launch(ranks, *flags, **options)
+
+    def test_each_rank_may_see_only_its_own_device(self):
+        choose = 'CUDA_VISIBLE_DEVICES=${OMPI_COMM_WORLD_RANK:-$PMI_RANK} exec "$@"'
+        job = self.launch_small(2, through=("sh", "-c", choose, "sh"))
+        errors = job.communicate(timeout=PATIENCE)[1]
+        self.assertEqual(job.returncode, 0, errors)
+
+    def test_a_network_fault_ends_the_job(self):
+        job = self.launch_small(2, env=os.environ | {"SIMULATED_NETWORK_FAULT": "1"})
+        self.assertRegex(self.failure(job), "NCCL has lost touch.*network error")
 
 
 class Bench(JobTest):

@@ -99,11 +99,14 @@ const char* cublasGetStatusString(cublasStatus_t status) {
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   if (breaks_capture()) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (!library_has_room()) return CUBLAS_STATUS_ALLOC_FAILED;
   *handle = new cublasContext;
   return CUBLAS_STATUS_SUCCESS;
 }
 
+// A handle's device must be the current one in every call.
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  if (handle->device != current_device) Locked()->failure = cudaErrorInvalidResourceHandle;
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -138,7 +141,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
   const Matrices c = stored(C, Ctype, CUBLAS_OP_N, m, n, ldc, strideC);
   if (m < 0 || n < 0 || k < 0 || batchCount < 0) return CUBLAS_STATUS_INVALID_VALUE;
   for (const Matrices& x : {a, b, c}) {
-    if (x.leading < std::max<int64_t>(x.rows, 1) || x.stride < 0)
+    if (x.leading < std::max<int64_t>(x.rows, 1) || x.stride < (batchCount > 1 ? 1 : 0))
       return CUBLAS_STATUS_INVALID_VALUE;
   }
   if (!is_supported(Atype, Btype, Ctype, computeType)) return CUBLAS_STATUS_NOT_SUPPORTED;

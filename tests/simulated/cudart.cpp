@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -15,8 +16,6 @@
 using namespace simulated;  // NOLINT(google-global-names-in-headers): a unity build includes it
 
 namespace {
-
-constexpr int device_count = 2;
 
 thread_local cudaError_t last_error = cudaSuccess;
 
@@ -32,9 +31,15 @@ bool is_pinned(const void* start, std::size_t bytes) {
   return found != pinned().end() && first - found->first + bytes <= found->second;
 }
 
-cudaError_t wait_for_all(Device& device) {
-  for (CUstream_st& stream : device.streams) device.wait(stream, stream.submitted());
-  return device.failure;
+/// CUDA_VISIBLE_DEVICES hides the second device if it names only one.
+int device_count() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && std::strchr(visible, ',') == nullptr ? 1 : 2;
+}
+
+int architecture() {
+  const char* chosen = std::getenv("SIMULATED_ARCHITECTURE");
+  return chosen != nullptr ? std::stoi(chosen) : 90;
 }
 
 /// A kernel can touch only the allocations that its argument points into. False if that points
@@ -97,22 +102,22 @@ const char* cudaGetErrorString(cudaError_t error) { return words_for(error).seco
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = device_count;
+  *count = device_count();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= device_count) return noted(cudaErrorInvalidDevice);
+  if (device < 0 || device >= device_count()) return noted(cudaErrorInvalidDevice);
   current_device = device;
   return cudaSuccess;
 }
 
 // It is a small device, so that small tensors take the paths that are meant to fill one.
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
-  if (device < 0 || device >= device_count) return noted(cudaErrorInvalidDevice);
+  if (device < 0 || device >= device_count()) return noted(cudaErrorInvalidDevice);
   switch (attr) {
-    case cudaDevAttrComputeCapabilityMajor: *value = 9; break;
-    case cudaDevAttrComputeCapabilityMinor: *value = 0; break;
+    case cudaDevAttrComputeCapabilityMajor: *value = architecture() / 10; break;
+    case cudaDevAttrComputeCapabilityMinor: *value = architecture() % 10; break;
     case cudaDevAttrMultiProcessorCount: *value = 2; break;
     case cudaDevAttrMaxThreadsPerMultiProcessor: *value = 2048; break;
     default: return noted(cudaErrorNotSupported);
@@ -126,12 +131,12 @@ cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
   return noted(*devPtr != nullptr ? cudaSuccess : cudaErrorMemoryAllocation);
 }
 
+// It only "may" wait, so work that is still queued on the memory then fails.
 cudaError_t cudaFree(void* devPtr) {
   if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
   const Locked device;
   if (devPtr == nullptr) return cudaSuccess;
-  const cudaError_t status = wait_for_all(*device);
-  return noted(device->memory.free(devPtr) ? status : cudaErrorInvalidValue);
+  return noted(device->memory.free(devPtr) ? device->failure : cudaErrorInvalidValue);
 }
 
 cudaError_t cudaMallocHost(void** ptr, std::size_t size) {

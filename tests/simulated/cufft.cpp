@@ -127,6 +127,7 @@ cufftResult cufftMakePlanMany64(cufftHandle plan, int rank, long long* n, long l
   return with_plan(plan, [&](Plan& state) {
     if (state.size != 0) return CUFFT_INVALID_PLAN;
     if (breaks_capture()) return CUFFT_INTERNAL_ERROR;  // it allocates its tables
+    if (!library_has_room()) return CUFFT_ALLOC_FAILED;
     if (rank != 1 || inembed != nullptr || onembed != nullptr || state.allocates)
       return CUFFT_NOT_SUPPORTED;
     if (n[0] < 1 || batch < 1) return CUFFT_INVALID_SIZE;

@@ -195,6 +195,7 @@ extern "C" long simulated_factorizations() { return dense::factorizations; }
 
 cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
   if (breaks_capture()) return CUSOLVER_STATUS_NOT_INITIALIZED;
+  if (!library_has_room()) return CUSOLVER_STATUS_ALLOC_FAILED;
   *handle = new cusolverDnContext;
   return CUSOLVER_STATUS_SUCCESS;
 }

@@ -25,6 +25,13 @@ extern "C" long simulated_waits() { return Locked()->waits; }
 /// How often it has put something into a stream.
 extern "C" long simulated_submissions() { return Locked()->submissions; }
 
+/// Makes the device so small that it has just this much memory left. Returns how much it had.
+extern "C" std::size_t simulated_leave_unused(std::size_t bytes) {
+  return Locked()->memory.leave_unused(bytes);
+}
+
+bool library_has_room() { return Locked()->memory.unused() >= 1 << 20; }
+
 Locked::Locked() : device_(the_device()), guard_(device_.mutex) {}
 
 cudaError_t Device::enqueue(cudaStream_t stream, Work work) {

@@ -54,6 +54,9 @@ inline bool breaks_capture() {
   return own_capture != nullptr;
 }
 
+/// Whether a library finds the memory that it takes for a handle, a plan or a graph.
+bool library_has_room();
+
 /// Keeps an error for cudaGetLastError.
 cudaError_t noted(cudaError_t status);
 

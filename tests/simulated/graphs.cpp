@@ -33,6 +33,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
                                  unsigned long long flags) {
   if (graph == nullptr) return noted(cudaErrorInvalidValue);
   if (flags != 0) return noted(cudaErrorNotSupported);
+  if (!library_has_room()) return noted(cudaErrorMemoryAllocation);
   *pGraphExec = new CUgraphExec_st{*graph};
   return cudaSuccess;
 }

@@ -9,7 +9,6 @@
 namespace simulated {
 namespace {
 
-constexpr std::size_t capacity = std::size_t{6} << 30;
 constexpr std::size_t alignment = 256;
 constexpr std::size_t page = 4096;
 constexpr std::size_t guard = 16 * page;
@@ -25,7 +24,7 @@ bool is_untouched(const std::byte* begin, const std::byte* end) {
 }  // namespace
 
 void* Memory::allocate(std::size_t bytes) {
-  if (bytes > capacity - in_use_) return nullptr;
+  if (bytes > unused_) return nullptr;
   const std::size_t page_bytes = round_up(bytes, page);
   void* region =
       mmap(nullptr, page_bytes + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -38,7 +37,7 @@ void* Memory::allocate(std::size_t bytes) {
   // It ends as near to the closed pages as its alignment allows.
   std::byte* start = pages + page_bytes - round_up(bytes, alignment);
   allocations_[start] = {pages, page_bytes, start, bytes};
-  in_use_ += bytes;
+  unused_ -= bytes;
   return start;
 }
 
@@ -46,7 +45,7 @@ bool Memory::free(void* start) {
   const auto entry = allocations_.extract(static_cast<std::byte*>(start));
   if (!entry) return false;
   munmap(entry.mapped().pages - guard, entry.mapped().page_bytes + 2 * guard);
-  in_use_ -= entry.mapped().bytes;
+  unused_ += entry.mapped().bytes;
   return true;
 }
 

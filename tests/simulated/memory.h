@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <utility>
 #include <vector>
 
 namespace simulated {
@@ -17,6 +18,10 @@ class Memory {
   void* allocate(std::size_t bytes);
   /// False if it is not the start of an allocation.
   bool free(void* start);
+
+  std::size_t unused() const { return unused_; }
+  /// Changes the device's size. Returns what was unused.
+  std::size_t leave_unused(std::size_t bytes) { return std::exchange(unused_, bytes); }
 
   /// Whether this range lies within one allocation.
   bool holds(const void* start, std::size_t bytes) const;
@@ -37,7 +42,7 @@ class Memory {
 
   std::map<const std::byte*, Allocation, std::greater<>> allocations_;  // by start
   std::vector<Allocation*> open_;
-  std::size_t in_use_ = 0;
+  std::size_t unused_ = std::size_t{6} << 30;
 };
 
 }  // namespace simulated

@@ -2,11 +2,12 @@
 //
 // A real device works while its host is busy, and another rank may be waiting for that. So a term
 // is sent at once, after just the work that its stream has been told to wait for. The total arrives
-// only when something waits for that stream.
+// only when something waits for that stream. With SIMULATED_NETWORK_FAULT set, it never does.
 
 #include <nccl.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -51,8 +52,11 @@ struct ncclComm {
 
 namespace {
 
+bool has_network_fault() { return std::getenv("SIMULATED_NETWORK_FAULT") != nullptr; }
+
 template <class T>
 cudaError_t receive_total(const ncclComm& comm, long number, void* total, std::size_t count) {
+  while (has_network_fault()) std::this_thread::sleep_for(std::chrono::seconds(1));
   if (!Locked()->reach(total, count * sizeof(T))) return cudaErrorIllegalAddress;
   std::memset(total, 0, count * sizeof(T));
   for (int from = 0; from < comm.count; ++from) {
@@ -67,6 +71,7 @@ cudaError_t receive_total(const ncclComm& comm, long number, void* total, std::s
 }  // namespace
 
 const char* ncclGetErrorString(ncclResult_t result) {
+  if (result == ncclRemoteError) return "remote process exited or there was a network error";
   if (result == ncclInvalidUsage) return "invalid usage";
   return result == ncclInvalidArgument ? "invalid argument" : "unhandled error";
 }
@@ -85,12 +90,18 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId,
   if (rank < 0 || rank >= nranks || !std::filesystem::is_directory(commId.internal))
     return ncclInvalidArgument;
   ncclComm joined{commId.internal, nranks, rank};
-  const std::string own = std::to_string(joined.device);
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const std::string own = std::to_string(joined.device) + " of " + (visible != nullptr ? visible : "all");
   const long number = joined.send(own);
   int users = 0;
   for (int from = 0; from < nranks; ++from) users += joined.receive(number, from) == own ? 1 : 0;
   if (users > 1) return ncclInvalidUsage;
   *comm = new ncclComm(joined);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t /*comm*/, ncclResult_t* asyncError) {
+  *asyncError = has_network_fault() ? ncclRemoteError : ncclSuccess;
   return ncclSuccess;
 }
 

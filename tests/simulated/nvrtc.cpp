@@ -4,6 +4,8 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -18,9 +20,12 @@ struct _nvrtcProgram {
   std::map<std::string, std::string> headers;
   std::string log;
   std::string code;
+  bool is_ptx = false;
 };
 
 namespace {
+
+constexpr std::array architectures = {75, 80, 90};
 
 /// `text` with each header in place of its first `#include`. Later ones find it emptied.
 std::string with_headers(const std::string& text, std::map<std::string, std::string>& headers) {
@@ -68,6 +73,16 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
   return NVRTC_SUCCESS;
 }
 
+nvrtcResult nvrtcGetNumSupportedArchs(int* numArchs) {
+  *numArchs = architectures.size();
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int* supportedArchs) {
+  std::ranges::copy(architectures, supportedArchs);
+  return NVRTC_SUCCESS;
+}
+
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* prog, const char* src, const char* /*name*/,
                                int numHeaders, const char* const* headers,
                                const char* const* includeNames) {
@@ -85,6 +100,11 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* prog) {
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* const* options) {
   std::string all_options;
   for (int n = 0; n < numOptions; ++n) all_options += std::string(options[n]) + ' ';
+  const auto is_target = [&](int n) {
+    return all_options.find('_' + std::to_string(n) + ' ') != std::string::npos;
+  };
+  if (std::ranges::none_of(architectures, is_target)) return NVRTC_ERROR_INVALID_OPTION;
+  prog->is_ptx = all_options.find("=compute_") != std::string::npos;
   keep_for_real_compiler(*prog, all_options);
 
   std::map<std::string, std::string> headers = prog->headers;
@@ -105,12 +125,23 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char* log) {
   return NVRTC_SUCCESS;
 }
 
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram prog, std::size_t* ptxSizeRet) {
+  *ptxSizeRet = prog->code.size();
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram prog, char* ptx) {
+  prog->code.copy(ptx, prog->code.size());
+  return NVRTC_SUCCESS;
+}
+
+// A virtual architecture has no machine code.
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, std::size_t* cubinSizeRet) {
-  *cubinSizeRet = prog->code.size();
+  *cubinSizeRet = prog->is_ptx ? 0 : prog->code.size();
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char* cubin) {
-  prog->code.copy(cubin, prog->code.size());
+  if (!prog->is_ptx) prog->code.copy(cubin, prog->code.size());
   return NVRTC_SUCCESS;
 }
