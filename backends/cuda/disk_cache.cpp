@@ -33,7 +33,8 @@ fs::path entry_for(std::string_view key) {
   return {};
 }
 
-/// Only its owner may enter, since entries are code that will be run. Missing parents are made so too.
+/// Only its owner may enter, since entries are code that will be run. Missing parents are made so
+/// too.
 void create_private_folder(const fs::path& folder) {
   if (folder.empty() || fs::exists(folder)) return;
   create_private_folder(folder.parent_path());

@@ -73,7 +73,8 @@ std::string target_for(int architecture) {
          known.front());
   }
   const int nearest = *std::prev(std::ranges::upper_bound(known, architecture));
-  return fmt::format("--gpu-architecture={}_{}", nearest == architecture ? "sm" : "compute", nearest);
+  return fmt::format("--gpu-architecture={}_{}", nearest == architecture ? "sm" : "compute",
+                     nearest);
 }
 
 std::string compile(const std::string& source, const Options& options) {

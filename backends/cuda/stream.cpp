@@ -44,7 +44,8 @@ cusolverStatus_t destroy_solver_between_captures(cusolverDnHandle_t handle) {
   return cusolverDnDestroy(handle);
 }
 
-Stream::Stream(const Device& device, Backend& backend) : device_(device), cache_(allocator_of(backend)) {
+Stream::Stream(const Device& device, Backend& backend)
+    : device_(device), cache_(allocator_of(backend)) {
   int count = 0;
   check(cudaGetDeviceCount(&count), fmt::format("open the device '{}'", device));
   if (device.index() >= count) fail("there is no device '{}': CUDA finds {}", device, count);
@@ -106,7 +107,8 @@ Graph Stream::capture(const std::function<void()>& calls) {
   }
   check(status, "capture a graph");
   cudaGraphExec_t graph = nullptr;
-  check(with_room(cache_, [&] { return cudaGraphInstantiate(&graph, nodes, 0); }), "make a graph ready");
+  check(with_room(cache_, [&] { return cudaGraphInstantiate(&graph, nodes, 0); }),
+        "make a graph ready");
   return Graph(graph);
 }
 

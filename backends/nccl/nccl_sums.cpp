@@ -32,7 +32,8 @@ class NcclSums final : public Sums {
     stream_ = make_stream();
     mark_ = make_event();
 
-    // Each of NCCL's algorithms adds in another order, and it would choose among them by estimated speed.
+    // Each of NCCL's algorithms adds in another order, and it would choose among them by estimated
+    // speed.
     setenv("NCCL_ALGO", "Ring", /*replace=*/0);
     // All ranks would have to agree on a second try, so NCCL gets its room beforehand.
     allocator_of(Runtime::on(device).backend()).trim();
@@ -85,7 +86,8 @@ class NcclSums final : public Sums {
     std::unique_lock guard(mutex_);
     while (!ended_.wait_for(guard, std::chrono::milliseconds(500), [&] { return is_over_; })) {
       ncclResult_t status = ncclSuccess;
-      if (ncclCommGetAsyncError(communicator_, &status) != ncclSuccess || status == ncclSuccess) continue;
+      if (ncclCommGetAsyncError(communicator_, &status) != ncclSuccess || status == ncclSuccess)
+        continue;
       fmt::print(stderr, "NCCL has lost touch with the other ranks: {}. {}\n",
                  ncclGetErrorString(status), ncclGetLastError(nullptr));
       std::_Exit(EXIT_FAILURE);

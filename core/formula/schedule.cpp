@@ -6,19 +6,20 @@ namespace spool::detail {
 namespace {
 
 /// A value changes as often as the most changeable of its arguments, and waits for the latest.
-void find_levels_and_stages(Schedule& schedule, std::span<const Level> cursor_levels) {
+void find_cadences_and_stages(Schedule& schedule, std::span<const Cadence> cursor_cadences) {
   for (const ir::Instruction& instruction : schedule.program.code) {
     Schedule::Facts own;
     for (const int source : instruction.arguments) {
       if (source < 0) continue;
-      own.level = std::max(own.level, schedule.facts[source].level);
+      own.cadence = std::max(own.cadence, schedule.facts[source].cadence);
       own.stage = std::max(own.stage, schedule.facts[source].stage);
     }
-    if (instruction.op == ir::Op::input) own.level = cursor_levels[instruction.number];
-    if (instruction.op == ir::Op::index_in_row) own.level = cursor_levels[schedule.index_cursor()];
+    if (instruction.op == ir::Op::input) own.cadence = cursor_cadences[instruction.number];
+    if (instruction.op == ir::Op::index_in_row)
+      own.cadence = cursor_cadences[schedule.index_cursor()];
     // The error of an unmet `require` names a row, so it is checked at least once for each.
-    if (instruction.op == ir::Op::require) own.level = std::max(own.level, Level::per_row);
-    if (is_reduction(instruction.op)) own = {Level::per_row, own.stage + 1};
+    if (instruction.op == ir::Op::require) own.cadence = std::max(own.cadence, Cadence::per_row);
+    if (is_reduction(instruction.op)) own = {Cadence::per_row, own.stage + 1};
     schedule.facts.push_back(own);
   }
 }
@@ -41,23 +42,23 @@ int find_last_stage(const Schedule& schedule) {
     const Schedule::Facts& own = schedule.facts[value];
     if (own.uses == 0) continue;
     if (is_reduction(schedule.op_of(value))) last = std::max(last, own.stage - 1);
-    if (own.level == Level::per_element) last = std::max(last, own.stage);
+    if (own.cadence == Cadence::per_element) last = std::max(last, own.stage);
   }
-  for (const Schedule::Output& output : schedule.outputs_at(Level::per_element))
+  for (const Schedule::Output& output : schedule.outputs_at(Cadence::per_element))
     last = std::max(last, schedule.facts[output.value].stage);
   return last;
 }
 
 }  // namespace
 
-Schedule::Schedule(ir::Program typed, std::span<const Level> cursor_levels)
+Schedule::Schedule(ir::Program typed, std::span<const Cadence> cursor_cadences)
     : program(std::move(typed)) {
   for (int cursor = program.input_count; cursor < index_cursor(); ++cursor) {
     const int value = program.outputs[cursor - program.input_count];
     if (value != skipped)
-      outputs.push_back({cursor, value, std::max(cursor_levels[cursor], Level::per_row)});
+      outputs.push_back({cursor, value, std::max(cursor_cadences[cursor], Cadence::per_row)});
   }
-  find_levels_and_stages(*this, cursor_levels);
+  find_cadences_and_stages(*this, cursor_cadences);
   count_uses(*this);
   last_stage = find_last_stage(*this);
 }
@@ -67,16 +68,16 @@ std::vector<int> Schedule::reductions(int stage) const {
       [&](int value) { return is_reduction(op_of(value)) && facts[value].stage == stage + 1; });
 }
 
-std::vector<int> Schedule::checks(Level level, int stage) const {
+std::vector<int> Schedule::checks(Cadence cadence, int stage) const {
   return values_where([&](int value) {
-    return op_of(value) == ir::Op::require && facts[value].level == level &&
+    return op_of(value) == ir::Op::require && facts[value].cadence == cadence &&
            facts[value].stage == stage;
   });
 }
 
-std::vector<Schedule::Output> Schedule::outputs_at(Level level) const {
+std::vector<Schedule::Output> Schedule::outputs_at(Cadence cadence) const {
   std::vector<Output> found = outputs;
-  std::erase_if(found, [&](const Output& output) { return output.level != level; });
+  std::erase_if(found, [&](const Output& output) { return output.cadence != cadence; });
   return found;
 }
 

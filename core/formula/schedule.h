@@ -11,11 +11,11 @@
 namespace spool::detail {
 
 // The names have a namespace of their own, since `uniform` is also a function.
-namespace levels {
+namespace cadences {
 /// How often a value changes. It is computed only that often.
-enum Level : std::uint8_t { uniform, per_row, per_element };
-}  // namespace levels
-using levels::Level;
+enum Cadence : std::uint8_t { uniform, per_row, per_element };
+}  // namespace cadences
+using cadences::Cadence;
 
 /// A stage is one walk over the elements of a row. A reduction's result is known only when its
 /// stage has ended, so softmax has three: for the maximum, for the sum, and for the quotients.
@@ -27,18 +27,18 @@ struct Schedule {
   static constexpr int skipped = -1;
 
   struct Facts {
-    Level level = Level::uniform;
+    Cadence cadence = Cadence::uniform;
     int stage = 0;  ///< the first in which the value can be computed
     int uses = 0;   ///< 0 for dead code
   };
   struct Output {
     int cursor;
     int value;
-    Level level;
+    Cadence cadence;
   };
 
-  /// `typed` comes from `with_kinds`, and there is a level for each cursor.
-  Schedule(ir::Program typed, std::span<const Level> cursor_levels);
+  /// `typed` comes from `with_kinds`, and there is a cadence for each cursor.
+  Schedule(ir::Program typed, std::span<const Cadence> cursor_cadences);
 
   int value_count() const { return static_cast<int>(facts.size()); }
   int index_cursor() const {
@@ -59,9 +59,9 @@ struct Schedule {
   }
   /// The reductions that take in their terms during `stage`.
   std::vector<int> reductions(int stage) const;
-  /// The `require`s at `level` that can first be checked in `stage`.
-  std::vector<int> checks(Level level, int stage) const;
-  std::vector<Output> outputs_at(Level level) const;
+  /// The `require`s at `cadence` that can first be checked in `stage`.
+  std::vector<int> checks(Cadence cadence, int stage) const;
+  std::vector<Output> outputs_at(Cadence cadence) const;
 
   ir::Program program;
   std::vector<Facts> facts;     ///< of each value

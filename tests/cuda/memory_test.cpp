@@ -23,7 +23,8 @@ class FullDevice {
 
   static std::size_t leave_unused(std::size_t bytes) {
     void* device = dlopen("libcudart.so.13", RTLD_NOW | RTLD_NOLOAD);
-    return reinterpret_cast<decltype(&leave_unused)>(dlsym(device, "simulated_leave_unused"))(bytes);
+    return reinterpret_cast<decltype(&leave_unused)>(dlsym(device, "simulated_leave_unused"))(
+        bytes);
   }
 
  private:

@@ -91,7 +91,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId,
     return ncclInvalidArgument;
   ncclComm joined{commId.internal, nranks, rank};
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  const std::string own = std::to_string(joined.device) + " of " + (visible != nullptr ? visible : "all");
+  const std::string own =
+      std::to_string(joined.device) + " of " + (visible != nullptr ? visible : "all");
   const long number = joined.send(own);
   int users = 0;
   for (int from = 0; from < nranks; ++from) users += joined.receive(number, from) == own ? 1 : 0;

@@ -36,7 +36,7 @@ void assign_buffers(Recipe& recipe, const std::vector<RegisterInfo>& registers) 
   std::vector<int> unused;
   const auto release_arguments = [&](const Step& step, const auto& may_release) {
     for (const int argument : step.arguments) {
-      if (argument < 0 || registers[argument].level != per_element ||
+      if (argument < 0 || registers[argument].cadence != per_element ||
           last_reader[argument] != &step)
         continue;
       if (buffer_of[argument] >= 0 && may_release(registers[argument]))
@@ -50,11 +50,11 @@ void assign_buffers(Recipe& recipe, const std::vector<RegisterInfo>& registers) 
         return !argument.may_be_one_vector &&
                argument.element_bytes == registers[step->result].element_bytes;
       });
-      if (step->level == per_element && !unused.empty()) {
+      if (step->cadence == per_element && !unused.empty()) {
         step->buffer = unused.back();
         unused.pop_back();
       } else {
-        step->buffer = recipe.buffer_count[step->level]++;
+        step->buffer = recipe.buffer_count[step->cadence]++;
       }
       buffer_of[step->result] = step->buffer;
     }

@@ -5,7 +5,7 @@
 namespace spool::detail::cpu {
 
 struct RegisterInfo {
-  Level level;
+  Cadence cadence;
   std::int64_t element_bytes;
   bool may_be_one_vector = false;
 };

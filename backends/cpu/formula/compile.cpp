@@ -19,10 +19,10 @@ using ir::Op;
 Schedule schedule_for(const ir::Program& source, const Signature& signature) {
   const int operands = source.input_count + static_cast<int>(source.outputs.size());
   std::array<DType, max_cursors> dtypes{};
-  std::array<Level, max_cursors> levels{};
+  std::array<Cadence, max_cursors> cadences{};
   for (int cursor = 0; cursor <= operands; ++cursor) {
     dtypes[cursor] = signature.dtype(cursor);
-    levels[cursor] = signature.level(cursor);
+    cadences[cursor] = signature.cadence(cursor);
   }
   ir::Program program = with_kinds(source, dtypes);
 
@@ -36,7 +36,7 @@ Schedule schedule_for(const ir::Program& source, const Signature& signature) {
     program.code.push_back({.op = Op::add, .arguments = {value, old, -1}, .kind = kind});
     value = old + 1;
   }
-  return {std::move(program), levels};
+  return {std::move(program), cadences};
 }
 
 class Compiler : private Schedule {
@@ -55,8 +55,8 @@ class Compiler : private Schedule {
     emit_stores(per_row);
 
     for (int cursor = 0; cursor <= index_cursor(); ++cursor)
-      recipe_->cursor_levels[cursor] = signature_.level(cursor);
-    recipe_->cursor_levels[index_cursor() + 1] = per_element;
+      recipe_->cursor_cadences[cursor] = signature_.cadence(cursor);
+    recipe_->cursor_cadences[index_cursor() + 1] = per_element;
     assign_buffers(*recipe_, registers_);
     return std::move(recipe_);
   }
@@ -76,7 +76,7 @@ class Compiler : private Schedule {
     element_steps_ = &stage.per_tile;
     if (signature_.has(Signature::split_rows)) {
       std::erase_if(emitted_, [&](const auto& entry) {
-        return registers_[entry.second].level == per_element;
+        return registers_[entry.second].cadence == per_element;
       });
     }
     emit_checks(per_row, number);
@@ -84,14 +84,14 @@ class Compiler : private Schedule {
     for (const int value : reductions(number)) emit_reduction(value, stage);
   }
 
-  void emit_checks(Level level, int stage) {
-    for (const int value : checks(level, stage)) {
-      const Step step{.level = level,
-                      .arguments = {full(argument(value, 0), level),
-                                    operand(argument(value, 1), level), -1, -1},
+  void emit_checks(Cadence cadence, int stage) {
+    for (const int value : checks(cadence, stage)) {
+      const Step step{.cadence = cadence,
+                      .arguments = {full(argument(value, 0), cadence),
+                                    operand(argument(value, 1), cadence), -1, -1},
                       .cursor = index_cursor() + 1,
                       .message = program.code[value].number};
-      add_step(step, {.op = Op::require, .argument = kind_of(value)}, level);
+      add_step(step, {.op = Op::require, .argument = kind_of(value)}, cadence);
     }
   }
 
@@ -100,7 +100,7 @@ class Compiler : private Schedule {
     const Kind kind = kind_of(value);
     const int term = argument(value, 0);
     const bool is_dot = op == Op::sum && can_absorb(term, Op::mul, per_element);
-    Step step{.level = per_row, .result = new_register(per_row, kind)};
+    Step step{.cadence = per_row, .result = new_register(per_row, kind)};
     step.arguments[0] = kind == Kind::integer
                             ? full(term, per_element)
                             : operand(is_dot ? argument(term, 0) : term, per_element);
@@ -115,17 +115,17 @@ class Compiler : private Schedule {
     stage.reductions.push_back({step, bytes_of(kind)});
   }
 
-  void emit_stores(Level level) {
-    const std::vector<Output> stored = outputs_at(level);
+  void emit_stores(Cadence cadence) {
+    const std::vector<Output> stored = outputs_at(cadence);
     if (signature_.has(Signature::aliased)) {
       for (const Output& output : stored) secure(term_of(output));
     }
     for (const Output& output : stored) {
       const DType dtype = signature_.dtype(output.cursor);
       const Kind kind = kind_of(output.value);
-      const int source = full(output.value, level);
+      const int source = full(output.value, cadence);
       const bool streams =
-          signature_.has(Signature::streaming) && level == per_element && !adds(output);
+          signature_.has(Signature::streaming) && cadence == per_element && !adds(output);
 
       // The step just before a store may as well write to the output itself.
       const bool is_native = kind != Kind::boolean && size_of(dtype) == bytes_of(kind);
@@ -134,29 +134,29 @@ class Compiler : private Schedule {
       };
       const bool read_again =
           signature_.has(Signature::aliased) && std::ranges::count_if(stored, shares_term) > 1;
-      if (level == per_element && is_native && !streams && !read_again &&
+      if (cadence == per_element && is_native && !streams && !read_again &&
           !element_steps_->empty()) {
         Step& last = element_steps_->back();
         if (last.result == source && last.cursor < 0) last.cursor = output.cursor;
       }
-      add_step({.level = level, .arguments = {source, -1, -1, -1}, .cursor = output.cursor},
-               {streams ? Action::stream : Action::store, {}, kind, kind, dtype}, level);
+      add_step({.cadence = cadence, .arguments = {source, -1, -1, -1}, .cursor = output.cursor},
+               {streams ? Action::stream : Action::store, {}, kind, kind, dtype}, cadence);
     }
   }
 
   /// Computes a value now, into memory that no store can change.
   void secure(int value) {
     const int source = emit(value);
-    if (op_of(value) != Op::input || facts[value].level == uniform) return;
+    if (op_of(value) != Op::input || facts[value].cadence == uniform) return;
     emitted_[{value, as_computed}] =
-        add_value(facts[value].level, kind_of(value), {source, source, -1, -1},
+        add_value(facts[value].cadence, kind_of(value), {source, source, -1, -1},
                   {Action::compute, Op::maximum, kind_of(value), kind_of(value)});
   }
 
   /// Whether the step that uses `value` may compute it too.
-  bool can_absorb(int value, Op op, Level level) const {
+  bool can_absorb(int value, Op op, Cadence cadence) const {
     return op_of(value) == op && kind_of(argument(value, 0)) == Kind::real &&
-           facts[value].uses == 1 && facts[value].level == level &&
+           facts[value].uses == 1 && facts[value].cadence == cadence &&
            !emitted_.contains({value, as_computed});
   }
 
@@ -164,64 +164,65 @@ class Compiler : private Schedule {
   std::pair<Action, std::array<int, 4>> choose(int value) const {
     const auto [a, b, c] = program.code[value].arguments;
     const Op op = op_of(value);
-    const Level level = facts[value].level;
-    if ((op == Op::add || op == Op::sub) && can_absorb(b, Op::mul, level)) {
+    const Cadence cadence = facts[value].cadence;
+    if ((op == Op::add || op == Op::sub) && can_absorb(b, Op::mul, cadence)) {
       return {op == Op::add ? Action::mul_add : Action::neg_mul_add,
               {argument(b, 0), argument(b, 1), a, -1}};
     }
-    if ((op == Op::add || op == Op::sub) && can_absorb(a, Op::mul, level)) {
+    if ((op == Op::add || op == Op::sub) && can_absorb(a, Op::mul, cadence)) {
       return {op == Op::add ? Action::mul_add : Action::mul_sub,
               {argument(a, 0), argument(a, 1), b, -1}};
     }
     if (op == Op::select && kind_of(value) == Kind::real &&
-        (can_absorb(a, Op::less, level) || can_absorb(a, Op::equal, level))) {
+        (can_absorb(a, Op::less, cadence) || can_absorb(a, Op::equal, cadence))) {
       return {op_of(a) == Op::less ? Action::select_less : Action::select_equal,
               {argument(a, 0), argument(a, 1), b, c}};
     }
     return {op == Op::input ? Action::load : Action::compute, {a, b, c, -1}};
   }
 
-  /// The register that holds `value` at its own level.
+  /// The register that holds `value` at its own cadence.
   int emit(int value) {
     if (const auto found = emitted_.find({value, as_computed}); found != emitted_.end())
       return found->second;
     const ir::Instruction& instruction = program.code[value];
-    const Level level = facts[value].level;
+    const Cadence cadence = facts[value].cadence;
     auto [action, arguments] = choose(value);
     KernelRequest request{action, instruction.op, instruction.kind, instruction.kind,
                           signature_.dtype(instruction.number)};
     for (int& source : arguments) {
       if (source < 0) continue;
       request.argument = kind_of(source);
-      source = operand(source, level);
+      source = operand(source, cadence);
     }
     if (action == Action::load && signature_.request(instruction.number) == Request::skip) {
       fail("input {} of a formula has no data; in backward, `keep` must name what is read",
            instruction.number);
     }
-    const int result = add_value(level, instruction.kind, arguments, request);
-    Step& step = steps_at(level).back();
+    const int result = add_value(cadence, instruction.kind, arguments, request);
+    Step& step = steps_at(cadence).back();
     step.constant = instruction.constant;
     if (action == Action::load) step.cursor = instruction.number;
     if (instruction.op == Op::index_in_row) step.cursor = index_cursor();
     return emitted_[{value, as_computed}] = result;
   }
 
-  /// The same, for an element-wise step at `level`, which can read one vector over and over.
-  int operand(int value, Level level) {
-    const bool needs_spreading = facts[value].level == per_row && level == per_element;
-    return needs_spreading ? spread(value, level, Action::spread) : emit(value);
+  /// The same, for an element-wise step at `cadence`, which can read one vector over and over.
+  int operand(int value, Cadence cadence) {
+    const bool needs_spreading = facts[value].cadence == per_row && cadence == per_element;
+    return needs_spreading ? spread(value, cadence, Action::spread) : emit(value);
   }
 
   /// The same, for a step that wants every element written out.
-  int full(int value, Level level) {
-    return facts[value].level < level ? spread(value, level, Action::spread_fully) : emit(value);
+  int full(int value, Cadence cadence) {
+    return facts[value].cadence < cadence ? spread(value, cadence, Action::spread_fully)
+                                          : emit(value);
   }
 
-  int spread(int value, Level level, Action action) {
-    const std::pair key{value, 2 * level + (action == Action::spread ? 0 : 1)};
+  int spread(int value, Cadence cadence, Action action) {
+    const std::pair key{value, 2 * cadence + (action == Action::spread ? 0 : 1)};
     if (const auto found = emitted_.find(key); found != emitted_.end()) return found->second;
-    const int result = add_value(level, kind_of(value), {emit(value), -1, -1, -1},
+    const int result = add_value(cadence, kind_of(value), {emit(value), -1, -1, -1},
                                  {action, {}, kind_of(value), kind_of(value)});
     registers_[result].may_be_one_vector = action == Action::spread;
     return emitted_[key] = result;
@@ -231,24 +232,24 @@ class Compiler : private Schedule {
     return kind == Kind::integer || signature_.has(Signature::doubles) ? 8 : 4;
   }
 
-  int new_register(Level level, Kind kind) {
-    registers_.push_back({level, bytes_of(kind)});
+  int new_register(Cadence cadence, Kind kind) {
+    registers_.push_back({cadence, bytes_of(kind)});
     return static_cast<int>(registers_.size()) - 1;
   }
 
-  std::vector<Step>& steps_at(Level level) const {
-    if (level == uniform) return recipe_->setup;
-    return level == per_row ? *row_steps_ : *element_steps_;
+  std::vector<Step>& steps_at(Cadence cadence) const {
+    if (cadence == uniform) return recipe_->setup;
+    return cadence == per_row ? *row_steps_ : *element_steps_;
   }
 
-  int add_value(Level level, Kind kind, const std::array<int, 4>& arguments,
+  int add_value(Cadence cadence, Kind kind, const std::array<int, 4>& arguments,
                 const KernelRequest& request) {
-    const int result = new_register(level, kind);
-    add_step({.level = level, .result = result, .arguments = arguments}, request, level);
+    const int result = new_register(cadence, kind);
+    add_step({.cadence = cadence, .result = result, .arguments = arguments}, request, cadence);
     return result;
   }
 
-  void add_step(Step step, const KernelRequest& request, Level runs_at) {
+  void add_step(Step step, const KernelRequest& request, Cadence runs_at) {
     step.kernel = signature_.kernels().find(request);
     step.moves = request.action == Action::load || request.action == Action::store;
     steps_at(runs_at).push_back(step);

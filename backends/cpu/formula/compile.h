@@ -11,12 +11,12 @@ namespace spool::detail::cpu {
 class Signature {
  public:
   /// Inputs count from 0, and outputs follow. An input without data has the request "skip".
-  void set(int cursor, DType dtype, Level level, Request request) {
-    key_.traits[cursor] = static_cast<std::uint8_t>(static_cast<int>(dtype) | level << 3 |
+  void set(int cursor, DType dtype, Cadence cadence, Request request) {
+    key_.traits[cursor] = static_cast<std::uint8_t>(static_cast<int>(dtype) | cadence << 3 |
                                                     static_cast<int>(request) << 5);
   }
   DType dtype(int cursor) const { return static_cast<DType>(key_.traits[cursor] & 7); }
-  Level level(int cursor) const { return static_cast<Level>(key_.traits[cursor] >> 3 & 3); }
+  Cadence cadence(int cursor) const { return static_cast<Cadence>(key_.traits[cursor] >> 3 & 3); }
   Request request(int cursor) const { return static_cast<Request>(key_.traits[cursor] >> 5); }
 
   enum Flag : std::uint8_t {

@@ -16,8 +16,8 @@ constexpr std::int64_t streamed_bytes = std::int64_t{24} << 20;
 
 Signature signature_of(const FormulaCall& call, const Layout& layout, const Cursors& starts) {
   Signature signature;
-  const auto add_tensor = [&](int cursor, const Tensor& tensor, Level least, Request request) {
-    signature.set(cursor, tensor.dtype(), std::max(layout.level_of(cursor), least),
+  const auto add_tensor = [&](int cursor, const Tensor& tensor, Cadence least, Request request) {
+    signature.set(cursor, tensor.dtype(), std::max(layout.cadence_of(cursor), least),
                   tensor.has_data() ? request : Request::skip);
     if (tensor.dtype() == DType::f64) signature.set(Signature::doubles);
   };
@@ -39,7 +39,7 @@ Signature signature_of(const FormulaCall& call, const Layout& layout, const Curs
     }
     ++cursor;
   }
-  signature.set(cursor, DType::i64, layout.level_of(cursor), Request::write);
+  signature.set(cursor, DType::i64, layout.cadence_of(cursor), Request::write);
   if (outputs_alias(call, starts)) signature.set(Signature::aliased);
   return signature;
 }

@@ -10,7 +10,7 @@ enum class Action : std::uint8_t {
   load,
   store,
   stream,  // a store that goes around the caches
-  spread,  // a value to a finer level, as one vector where that will do
+  spread,  // a value to a finer cadence, as one vector where that will do
   spread_fully,
   mul_add,       // a b + c
   mul_sub,       // a b - c

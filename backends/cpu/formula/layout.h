@@ -16,7 +16,7 @@ struct Layout : detail::Layout {
         rows_are_lanes(is_across_first &&
                        across.innermost().size >= std::min(fewest_lanes, along.innermost().size)) {}
 
-  Level level_of(int cursor) const {
+  Cadence cadence_of(int cursor) const {
     if (along.moves(cursor)) return per_element;
     return across.moves(cursor) ? per_row : uniform;
   }

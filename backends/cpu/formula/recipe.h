@@ -13,7 +13,7 @@
 
 namespace spool::detail::cpu {
 
-using enum Level;
+using enum Cadence;
 
 /// A tile is `lines` runs of `width` elements. A value's buffer holds them one after another.
 struct Extent {
@@ -54,8 +54,8 @@ using Kernel = void (*)(const Step& step, Frame& frame);
 
 struct Step {
   Kernel kernel = nullptr;
-  Level level = uniform;  // of the result
-  int result = -1;        // a register
+  Cadence cadence = uniform;  // of the result
+  int result = -1;            // a register
   std::array<int, 4> arguments = {-1, -1, -1, -1};
   int buffer = -1;
   int cursor = -1;  // of a load or a store; else of an output that the result may go straight into
@@ -73,7 +73,7 @@ struct Failure {
 
 /// One thread's state while it runs a recipe.
 struct Frame {
-  std::array<Extent, 3> extent;  // by level
+  std::array<Extent, 3> extent;  // by cadence
   std::array<std::byte*, 3> buffers;
   std::array<std::int64_t, 3> pitch;  // bytes from one buffer to the next
   Register* registers;
@@ -83,7 +83,7 @@ struct Frame {
   std::array<Cursor, max_cursors> cursors;
 
   void* buffer_of(const Step& step) const {
-    return buffers[step.level] + step.buffer * pitch[step.level];
+    return buffers[step.cadence] + step.buffer * pitch[step.cadence];
   }
 };
 
@@ -104,7 +104,7 @@ struct Recipe : CompiledKernel {
   std::vector<Stage> stages;
   std::vector<Step> finish;       // for each group
   std::vector<Step> in_one_tile;  // all but the setup, in order
-  std::array<Level, max_cursors> cursor_levels{};
+  std::array<Cadence, max_cursors> cursor_cadences{};
   std::array<int, 3> buffer_count{};
   int register_count = 0;
   std::int64_t widest_element = 0;  // in bytes

@@ -30,11 +30,11 @@ HWY_INLINE Element* as_buffer(const Cursor& cursor, const Extent& extent) {
 /// Where a step puts its result. Call it after reading the arguments' registers.
 template <class T, class Element = T>
 HWY_INLINE Element* claim(const Step& step, Frame& frame) {
-  Element* result =
-      step.cursor < 0 ? nullptr
-                      : as_buffer<T, Element>(frame.cursors[step.cursor], frame.extent[step.level]);
+  Element* result = step.cursor < 0 ? nullptr
+                                    : as_buffer<T, Element>(frame.cursors[step.cursor],
+                                                            frame.extent[step.cadence]);
   if (result == nullptr) result = static_cast<Element*>(frame.buffer_of(step));
-  frame.registers[step.result] = {result, step.level == uniform ? 0 : 1};
+  frame.registers[step.result] = {result, step.cadence == uniform ? 0 : 1};
   return result;
 }
 
@@ -79,7 +79,7 @@ HWY_INLINE void map_vectors_of(const Step& step, Frame& frame, Readers... reader
         const Full<T> d;
         hn::StoreU(Function(d, hn::LoadU(d, arguments)...), d, result + i);
       };
-  for_each_vector<T>(frame.extent[step.level], compute, readers...);
+  for_each_vector<T>(frame.extent[step.cadence], compute, readers...);
 }
 
 template <class T>
@@ -104,7 +104,7 @@ HWY_INLINE void map_elements_of(const Step& step, Frame& frame, Result (*)(Eleme
           values[lane] = Function(arguments[lane]...);
         std::copy_n(values.begin(), lanes, result + i);
       };
-  for_each_vector<T>(frame.extent[step.level], compute, std::get<N>(readers)...);
+  for_each_vector<T>(frame.extent[step.cadence], compute, std::get<N>(readers)...);
 }
 
 /// The same for a function of single elements, left to the compiler to vectorize. It serves

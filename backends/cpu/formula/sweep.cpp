@@ -75,7 +75,7 @@ class Walker {
       const std::int64_t across = layout.across.innermost().strides[n];
       // An operand that is the same throughout a row is read as one line, a lane for each row.
       const bool lanes_go_across =
-          layout.rows_are_lanes || job_.recipe.cursor_levels[n] != per_element;
+          layout.rows_are_lanes || job_.recipe.cursor_cadences[n] != per_element;
 
       frame_.cursors[n] = {job_.starts[n].data, 0, lanes_go_across ? along : across,
                            lanes_go_across ? across : along};
@@ -122,8 +122,8 @@ class Walker {
     };
     frame_.pitch = {128, pitch_for(tiling.rows), pitch_for(tiling.rows * tiling.length)};
     std::array<std::int64_t, 4> starts{};
-    for (int level = 0; level < 3; ++level)
-      starts[level + 1] = starts[level] + recipe.buffer_count[level] * frame_.pitch[level];
+    for (int cadence = 0; cadence < 3; ++cadence)
+      starts[cadence + 1] = starts[cadence] + recipe.buffer_count[cadence] * frame_.pitch[cadence];
     const std::int64_t depth =
         tiling.chunks == 1 ? 0 : std::bit_width(static_cast<std::uint64_t>(tiling.chunks));
     const std::size_t lines =

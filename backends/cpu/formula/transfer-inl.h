@@ -1,4 +1,4 @@
-// The steps that move values: between memory and registers, and from one level to a finer one.
+// The steps that move values: between memory and registers, and from one cadence to a finer one.
 
 #if defined(SPOOL_CPU_FORMULA_TRANSFER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPOOL_CPU_FORMULA_TRANSFER_INL_H
@@ -90,7 +90,7 @@ template <class T>
 HWY_INLINE bool try_by_lines(const Step& step, Frame& frame, const Cursor& cursor) {
   const Full<T> d;
   const std::int64_t lanes = lanes_of(d);
-  const auto [lines, width, count] = frame.extent[step.level];
+  const auto [lines, width, count] = frame.extent[step.cadence];
   if (width % lanes != 0 || count == 0) return false;
   const T* first = static_cast<const T*>(cursor.data) + cursor.offset;
   const std::int64_t line_stride = cursor.line_stride;
@@ -123,21 +123,21 @@ struct TransferSteps {
   /// The cursor's offsets are the indices themselves.
   static void index_in_row(const Step& step, Frame& frame) {
     const Cursor cursor = frame.cursors[step.cursor];
-    const Extent extent = frame.extent[step.level];
+    const Extent extent = frame.extent[step.cadence];
     auto* result = static_cast<Integer*>(frame.buffer_of(step));
     frame.registers[step.result] = {result, 1};
     for (std::int64_t n = 0; n < extent.lines; ++n, result += extent.width) {
       for (std::int64_t i = 0; i < extent.width; ++i)
         result[i] = cursor.offset + n * cursor.line_stride + i * cursor.lane_stride;
     }
-    if (step.level == uniform) set_everywhere<T>(step, frame, Integer{0});
+    if (step.cadence == uniform) set_everywhere<T>(step, frame, Integer{0});
   }
 
   template <class Stored>
   static void load(const Step& step, Frame& frame) {
     const Cursor& cursor = frame.cursors[step.cursor];
-    const Extent& extent = frame.extent[step.level];
-    if (step.level == uniform) {
+    const Extent& extent = frame.extent[step.cadence];
+    if (step.cadence == uniform) {
       Element value = convert<Element>(*static_cast<const Stored*>(cursor.data));
       // Only a zero can have been flushed, and changing the mode for every number would be slow.
       if (changes_precision<Stored, Element> && value == 0)
@@ -159,7 +159,7 @@ struct TransferSteps {
     const Cursor& cursor = frame.cursors[step.cursor];
     const Register& source = frame.registers[step.arguments[0]];
     Stored* first = static_cast<Stored*>(cursor.data) + cursor.offset;
-    if (source.data != first) write_tile(source, cursor, frame.extent[step.level], first);
+    if (source.data != first) write_tile(source, cursor, frame.extent[step.cadence], first);
   }
 
   template <class Stored>
@@ -186,7 +186,7 @@ struct TransferSteps {
   /// whole, aligned cache lines.
   static void stream(const Step& step, Frame& frame) {
     const Cursor& cursor = frame.cursors[step.cursor];
-    const auto [lines, width, count] = joined(cursor, frame.extent[step.level]);
+    const auto [lines, width, count] = joined(cursor, frame.extent[step.cadence]);
     Element* first = static_cast<Element*>(cursor.data) + cursor.offset;
     const std::int64_t line_stride = lines == 1 ? 0 : cursor.line_stride;
     const auto misalignment =
@@ -210,7 +210,7 @@ struct TransferSteps {
 
   static void spread_fully(const Step& step, Frame& frame) {
     const Register source = frame.registers[step.arguments[0]];
-    const Extent& extent = frame.extent[step.level];
+    const Extent& extent = frame.extent[step.cadence];
     Element* result = claim<T, Element>(step, frame);
     if (source.advance == 0)
       return fill_line(*static_cast<const Element*>(source.data), result, extent.count);
@@ -234,11 +234,11 @@ struct TransferSteps {
   static void require(const Step& step, Frame& frame) {
     const auto* met = static_cast<const T*>(frame.registers[step.arguments[0]].data);
     const Register shown = frame.registers[step.arguments[1]];
-    const Extent& extent = frame.extent[step.level];
+    const Extent& extent = frame.extent[step.cadence];
     int unmet = 0;
     for (std::int64_t i = 0; i < extent.count; ++i) unmet |= static_cast<int>(met[i] == 0);
     Cursor rows = frame.cursors[step.cursor];
-    if (step.level == per_row && !frame.rows_are_lanes) rows.lane_stride = rows.line_stride;
+    if (step.cadence == per_row && !frame.rows_are_lanes) rows.lane_stride = rows.line_stride;
     for (std::int64_t i = 0; unmet != 0 && i < extent.count; ++i) {
       const std::int64_t row =
           rows.offset + i / extent.width * rows.line_stride + i % extent.width * rows.lane_stride;

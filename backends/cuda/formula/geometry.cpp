@@ -41,7 +41,7 @@ Packing<Index> packing_for(const FormulaCall& call, const Layout& layout, const 
     if ((outline.tensors >> cursor & 1U) == 0) continue;
     if (has_aligned_packs(*tensor_at(call, cursor), cursor, layout, axis, outline.width)) {
       packing.aligned |= 1U << cursor;
-    } else if (outline.signature.ports[cursor].level == outline.packed_level) {
+    } else if (outline.signature.ports[cursor].cadence == outline.packed_cadence) {
       is_spread = is_spread || std::abs(axis.strides[cursor]) == 1;
     }
   }

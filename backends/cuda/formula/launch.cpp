@@ -95,9 +95,9 @@ void CudaBackend::formula(const FormulaCall& call) {
     arguments.partials = data_of<Word>(partials);
     for (; arguments.stage < outline.reducing_stages; ++arguments.stage)
       stream_.launch(kernel.handle, grid, arguments);
-    if (outline.finishes_at(Level::per_element)) stream_.launch(kernel.handle, grid, arguments);
+    if (outline.finishes_at(Cadence::per_element)) stream_.launch(kernel.handle, grid, arguments);
     ++arguments.stage;
-    if (outline.finishes_at(Level::per_row))
+    if (outline.finishes_at(Cadence::per_row))
       stream_.launch(kernel.handle, {grid.blocks, grid.threads}, arguments);
   };
   stream_.submit(tensors, [&] {

@@ -10,27 +10,27 @@ using ir::Op;
 Schedule schedule_for(const ir::Program& source, const Signature& signature) {
   const int operands = source.input_count + static_cast<int>(source.outputs.size());
   std::array<DType, max_cursors> dtypes{};
-  std::array<Level, max_cursors> levels{};
+  std::array<Cadence, max_cursors> cadences{};
   for (int cursor = 0; cursor < operands; ++cursor) {
     dtypes[cursor] = signature.ports[cursor].dtype;
-    levels[cursor] = signature.ports[cursor].level;
+    cadences[cursor] = signature.ports[cursor].cadence;
   }
-  if (signature.shaping != Shaping::single_elements) levels[operands] = Level::per_element;
+  if (signature.shaping != Shaping::single_elements) cadences[operands] = Cadence::per_element;
   ir::Program program = with_kinds(source, dtypes);
   for (int cursor = program.input_count; cursor < operands; ++cursor) {
     if (signature.ports[cursor].request == Request::skip)
       program.outputs[cursor - program.input_count] = Schedule::skipped;
   }
-  return {std::move(program), levels};
+  return {std::move(program), cadences};
 }
 
 void choose_width(Outline& outline) {
   std::int64_t widest = size_of(DType::f32);
   for (int cursor = 0; cursor < max_operands; ++cursor) {
     const Signature::Port port = outline.signature.ports[cursor];
-    if ((outline.tensors >> cursor & 1U) == 0 || port.level < outline.packed_level) continue;
-    if (port.level > outline.packed_level) widest = 1;
-    outline.packed_level = port.level;
+    if ((outline.tensors >> cursor & 1U) == 0 || port.cadence < outline.packed_cadence) continue;
+    if (port.cadence > outline.packed_cadence) widest = 1;
+    outline.packed_cadence = port.cadence;
     widest = std::max(widest, size_of(port.dtype));
   }
   outline.width = static_cast<int>(16 / widest);
@@ -60,14 +60,14 @@ Outline::Outline(const Formula& formula, const Signature& call_signature)
 
 std::vector<int> Outline::row_checks() const {
   return values_where([&](int value) {
-    return op_of(value) == Op::require && facts[value].level == Level::per_row;
+    return op_of(value) == Op::require && facts[value].cadence == Cadence::per_row;
   });
 }
 
-bool Outline::finishes_at(Level level) const {
+bool Outline::finishes_at(Cadence cadence) const {
   const std::vector<int> last_checks =
-      level == Level::per_row ? row_checks() : checks(level, reducing_stages);
-  return !outputs_at(level).empty() || !last_checks.empty();
+      cadence == Cadence::per_row ? row_checks() : checks(cadence, reducing_stages);
+  return !outputs_at(cadence).empty() || !last_checks.empty();
 }
 
 }  // namespace spool::detail::cuda

@@ -90,12 +90,12 @@ class Printer {
     line("const Team<{}, {}, width, {}> team(call);", index, index_cursor() + 2,
          signature_.packs_rows());
     line("constexpr int rows = decltype(team)::rows;");
-    for (const int value : values_at(Level::uniform, 0)) define(value);
+    for (const int value : values_at(Cadence::uniform, 0)) define(value);
     for (int stage = 0; stage <= outline_.reducing_stages; ++stage) {
       print_rows(stage);
       print_stage(stage);
     }
-    if (outline_.finishes_at(Level::per_row)) print_finish();
+    if (outline_.finishes_at(Cadence::per_row)) print_finish();
     close();
     return std::move(text_);
   }
@@ -120,19 +120,19 @@ class Printer {
   }
 
   int index_cursor() const { return outline_.index_cursor(); }
-  Level level_of(int value) const { return outline_.facts[value].level; }
+  Cadence cadence_of(int value) const { return outline_.facts[value].cadence; }
   std::string_view stored_type(int cursor) const { return type_of(signature_.ports[cursor].dtype); }
 
-  std::vector<int> values_at(Level level, int stage) const {
+  std::vector<int> values_at(Cadence cadence, int stage) const {
     return outline_.values_where([&](int value) {
-      return level_of(value) == level && outline_.facts[value].stage == stage &&
+      return cadence_of(value) == cadence && outline_.facts[value].stage == stage &&
              code_[value].op != Op::require && !is_reduction(code_[value].op);
     });
   }
 
   std::string name_of(int value) const {
     if (value < 0) return "";
-    if (level_of(value) != Level::per_row) return fmt::format("v{}", value);
+    if (cadence_of(value) != Cadence::per_row) return fmt::format("v{}", value);
     return fmt::format("v{}{}[r]", value, is_reduction(code_[value].op) ? ".at" : "");
   }
 
@@ -143,10 +143,10 @@ class Printer {
       return fmt::format("call.slots[{}].{}", cursor,
                          code_[value].kind == Kind::real ? real : "integer");
     }
-    if (level_of(value) == Level::uniform)
+    if (cadence_of(value) == Cadence::uniform)
       return fmt::format("*static_cast<const {}*>(call.slots[{}].data)", stored_type(cursor),
                          cursor);
-    return fmt::format("x{}.at[{}]", cursor, level_of(value) == Level::per_row ? 'r' : 'i');
+    return fmt::format("x{}.at[{}]", cursor, cadence_of(value) == Cadence::per_row ? 'r' : 'i');
   }
 
   /// A product that only one sum uses is fused with it, by the CPU's rule.
@@ -157,7 +157,7 @@ class Printer {
     const std::string_view sign = op == Op::sub ? "-" : "";
     for (const int product : {b, a}) {
       if (code_[product].op != Op::mul || outline_.facts[product].uses != 1 ||
-          level_of(product) != level_of(value))
+          cadence_of(product) != cadence_of(value))
         continue;
       return fmt::format("fma({}{}, {}, {}{})", product == b ? sign : "",
                          name_of(code_[product].arguments[0]), name_of(code_[product].arguments[1]),
@@ -175,8 +175,9 @@ class Printer {
       case Op::constant: return literal_of(instruction.constant, instruction.kind);
       case Op::cast: return fmt::format("convert<{}>({})", type, name_of(a));
       case Op::index_in_row:
-        return level_of(value) == Level::uniform ? "0"
-                                                 : fmt::format("at.offset({}, i)", index_cursor());
+        return cadence_of(value) == Cadence::uniform
+                   ? "0"
+                   : fmt::format("at.offset({}, i)", index_cursor());
       case Op::round_like:
         if (!is_floating(signature_.ports[instruction.number].dtype)) return name_of(a);
         return fmt::format("convert<Real>(convert<{}>({}))", stored_type(instruction.number),
@@ -208,12 +209,12 @@ class Printer {
   }
 
   void declare_results(const std::vector<Schedule::Output>& outputs, std::string_view count) {
-    for (const auto [cursor, value, level] : outputs)
+    for (const auto [cursor, value, cadence] : outputs)
       line("{} y{}[{}];", type_of(code_[value].kind), cursor, count);
   }
 
   void store_results(const std::vector<Schedule::Output>& outputs, std::string_view place) {
-    for (const auto [cursor, value, level] : outputs) {
+    for (const auto [cursor, value, cadence] : outputs) {
       line("{0}.{1}<{2}>({3}, y{3});", place,
            signature_.ports[cursor].request == Request::add ? "add_to" : "write",
            stored_type(cursor), cursor);
@@ -222,7 +223,7 @@ class Printer {
 
   /// The values of whole rows that this stage is the first to have.
   void print_rows(int stage) {
-    const std::vector<int> values = values_at(Level::per_row, stage);
+    const std::vector<int> values = values_at(Cadence::per_row, stage);
     if (values.empty()) return;
     load_inputs(values, "team.row");
     for (const int value : values) line("{} v{}[rows];", type_of(code_[value].kind), value);
@@ -233,14 +234,14 @@ class Printer {
 
   /// Adds what is computed for each element on the way to `value`.
   void find_terms(int value, std::set<int>& terms) const {
-    if (value < 0 || level_of(value) != Level::per_element || terms.contains(value)) return;
+    if (value < 0 || cadence_of(value) != Cadence::per_element || terms.contains(value)) return;
     if (code_[value].op != Op::require) terms.insert(value);
     for (const int source : code_[value].arguments) find_terms(source, terms);
   }
 
   void print_stage(int stage) {
     const std::vector<int> reductions = outline_.reductions(stage);
-    if (reductions.empty() && !outline_.finishes_at(Level::per_element)) return;
+    if (reductions.empty() && !outline_.finishes_at(Cadence::per_element)) return;
     for (const int value : reductions) {
       const Op op = code_[value].op;
       line("Totals<{}, {}, rows> v{};", op == Op::sum ? "Sum" : (op == Op::max ? "Max" : "Min"),
@@ -252,9 +253,9 @@ class Printer {
   }
 
   void print_elements(int stage, const std::vector<int>& reductions) {
-    const std::vector<int> checks = outline_.checks(Level::per_element, stage);
+    const std::vector<int> checks = outline_.checks(Cadence::per_element, stage);
     std::vector<Schedule::Output> outputs;
-    if (stage == outline_.reducing_stages) outputs = outline_.outputs_at(Level::per_element);
+    if (stage == outline_.reducing_stages) outputs = outline_.outputs_at(Cadence::per_element);
     std::set<int> terms;
     for (const int value : reductions) find_terms(code_[value].arguments[0], terms);
     for (const int value : checks) find_terms(value, terms);
@@ -271,19 +272,21 @@ class Printer {
     for (const int value : checks) print_check(value, "at", 'i');
     for (const int value : reductions)
       line("if (at.has(i)) v{}.include(r, {});", value, name_of(code_[value].arguments[0]));
-    for (const auto [cursor, value, level] : outputs) line("y{}[i] = {};", cursor, name_of(value));
+    for (const auto [cursor, value, cadence] : outputs)
+      line("y{}[i] = {};", cursor, name_of(value));
     close();
     store_results(outputs, "at");
     close();
   }
 
   void print_finish() {
-    const std::vector<Schedule::Output> outputs = outline_.outputs_at(Level::per_row);
+    const std::vector<Schedule::Output> outputs = outline_.outputs_at(Cadence::per_row);
     if (signature_.shaping != Shaping::single_elements) line("if (!team.leads()) return;");
     declare_results(outputs, "rows");
     open_unrolled('r', "rows");
     for (const int value : outline_.row_checks()) print_check(value, "team.row", 'r');
-    for (const auto [cursor, value, level] : outputs) line("y{}[r] = {};", cursor, name_of(value));
+    for (const auto [cursor, value, cadence] : outputs)
+      line("y{}[r] = {};", cursor, name_of(value));
     close();
     store_results(outputs, "team.row");
   }

@@ -42,9 +42,9 @@ Signature::Signature(const FormulaCall& call, const Layout& layout, int device_a
       if (!tensor->has_data()) continue;
       port.request = is_input ? Request::write : call.outputs[cursor - inputs].request();
       if (layout.along.moves(cursor)) {
-        port.level = Level::per_element;
+        port.cadence = Cadence::per_element;
       } else if (!is_input || tensor->rank() > 0) {
-        port.level = Level::per_row;
+        port.cadence = Cadence::per_row;
       }
     } else if (is_input) {
       port.dtype = call.inputs[cursor].number().is_integer() ? DType::i64 : DType::f64;

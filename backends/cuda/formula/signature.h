@@ -18,7 +18,7 @@ struct Signature {
 
   struct Port {
     DType dtype : 3 = DType::boolean;
-    Level level : 2 = Level::uniform;
+    Cadence cadence : 2 = Cadence::uniform;
     Request request : 2 = Request::skip;  // for an input: "skip" if it has no data
     bool is_number : 1 = false;
   };

@@ -88,10 +88,10 @@ Schedule schedule_for(const Call& call, const Loops& loops) {
   std::vector<DType> dtypes(call.inputs.size() + call.outputs.size());
   for (std::size_t n = 0; n < dtypes.size(); ++n)
     dtypes[n] = call.operand(n).number != nullptr ? DType::f32 : call.operand(n).dtype();
-  std::vector<Level> levels(dtypes.size() + 1);
-  for (int cursor = 0; cursor < std::ssize(levels); ++cursor)
-    levels[cursor] = loops.level_of(cursor);
-  return {with_kinds(source, dtypes), levels};
+  std::vector<Cadence> cadences(dtypes.size() + 1);
+  for (int cursor = 0; cursor < std::ssize(cadences); ++cursor)
+    cadences[cursor] = loops.cadence_of(cursor);
+  return {with_kinds(source, dtypes), cadences};
 }
 
 }  // namespace
@@ -123,7 +123,7 @@ void Analysis::place_stores(const Call& call) {
     for (int other = 0; other < index_cursor(); ++other)
       is_late = is_late || (other != output.cursor && may_overlap(access, call.operand(other)));
     int stage = is_late ? last_stage : facts[output.value].stage;
-    if (output.level == per_row) stage = last_stage + 1;
+    if (output.cadence == per_row) stage = last_stage + 1;
     stores.push_back({output, stage, access.request == Request::add, is_late});
   }
 }
@@ -133,8 +133,8 @@ void Analysis::find_shared_values() {
   for (int user = 0; user < value_count(); ++user) {
     if (facts[user].uses == 0) continue;
     for (const int source : program.code[user].arguments) {
-      if (source >= 0 &&
-          (facts[source].level != facts[user].level || facts[source].stage != facts[user].stage))
+      if (source >= 0 && (facts[source].cadence != facts[user].cadence ||
+                          facts[source].stage != facts[user].stage))
         handovers[source].is_shared = true;
     }
   }
@@ -142,7 +142,7 @@ void Analysis::find_shared_values() {
 
 // A cheap value is computed again in each stage that needs it, and a costly one is kept.
 void Analysis::need(int value, int stage, std::vector<bool>& seen) {
-  if (value < 0 || seen[value] || facts[value].level != per_element) return;
+  if (value < 0 || seen[value] || facts[value].cadence != per_element) return;
   seen[value] = true;
   Handover& own = handovers[value];
   if (own.first_stage >= 0 && cost_of(op_of(value)) > 1) {
@@ -165,7 +165,7 @@ bool Analysis::can_compute(const Call& call, const Loops& loops) const {
   // If a kernel fails, the interpreter runs the call again to say why. So a kernel that may fail
   // must change nothing that it reads.
   const auto is_plain = [&](const Store& store) {
-    return facts[store.value].level <= store.level &&
+    return facts[store.value].cadence <= store.cadence &&
            !(call.may_fail && (store.adds || store.is_late));
   };
   return std::ranges::all_of(call.inputs, can_move) &&
@@ -175,10 +175,10 @@ bool Analysis::can_compute(const Call& call, const Loops& loops) const {
 
 bool Analysis::absorbs(int user, int value) const {
   const Facts& own = facts[value];
-  const bool is_alongside = own.level == facts[user].level && own.stage == facts[user].stage;
+  const bool is_alongside = own.cadence == facts[user].cadence && own.stage == facts[user].stage;
   return op_of(value) == ir::Op::mul && own.uses == 1 &&
-         (is_reduction(op_of(user)) ? own.level == per_element
-                                    : is_alongside || own.level == per_element);
+         (is_reduction(op_of(user)) ? own.cadence == per_element
+                                    : is_alongside || own.cadence == per_element);
 }
 
 }  // namespace spool::detail::cpu

@@ -9,7 +9,7 @@ namespace spool::detail::cpu {
 struct Analysis : Schedule {
   /// How a value gets from the code that computes it to the code that uses it.
   struct Handover {
-    bool is_shared = false;  // code for another level or stage uses it
+    bool is_shared = false;  // code for another cadence or stage uses it
     int kept = -1;           // its place among the values that one stage keeps for later ones
     int first_stage = -1;    // the first that needs it, if it is a value of each element
   };

@@ -50,7 +50,7 @@ class KernelWriter {
     std::vector<Assembler::Start> starts(lowering_.kept_cursor() + 1);
     for (int cursor = 0; cursor < lowering_.kept_cursor(); ++cursor) {
       starts[cursor] = {.operand = cursor < lowering_.index_cursor() ? cursor : -1,
-                        .is_busy = loops_.level_of(cursor) == per_element};
+                        .is_busy = loops_.cadence_of(cursor) == per_element};
     }
     starts.back() = {.slot = lowering_.slot_count(), .is_busy = analysis_.kept_count > 0};
     const std::int64_t kept_slots = analysis_.kept_count * lowering_.kept_bytes() / vector_bytes;

@@ -83,7 +83,7 @@ Loops::Loops(const Call& call) {
   }
 }
 
-Level Loops::level_of(int cursor) const {
+Cadence Loops::cadence_of(int cursor) const {
   const auto moves = [&](const Axis& axis) { return axis.strides[cursor] != 0; };
   if (std::ranges::any_of(along, moves) || (!rows_are_lanes && moves(lanes))) return per_element;
   return std::ranges::any_of(across, moves) || moves(lanes) ? per_row : uniform;

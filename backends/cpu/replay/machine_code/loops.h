@@ -11,7 +11,7 @@ namespace spool::detail::cpu {
 struct Loops {
   explicit Loops(const Call& call);
 
-  Level level_of(int cursor) const;
+  Cadence cadence_of(int cursor) const;
   std::int64_t row_size() const;
 
   Axis lanes{};

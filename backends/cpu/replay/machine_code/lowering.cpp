@@ -9,14 +9,14 @@ Lowering::Lowering(const Call& call, const Loops& loops, const Analysis& analysi
     : call_(call), loops_(loops), analysis_(analysis), w_(constants) {
   for (int value = 0; value < analysis.value_count(); ++value) {
     slots_.push_back(slot_count_);
-    const Level level = analysis.facts[value].level;
-    if (analysis.handovers[value].is_shared && level != per_element)
-      slot_count_ += level == per_row && loops.rows_are_lanes ? most_strands : 1;
+    const Cadence cadence = analysis.facts[value].cadence;
+    if (analysis.handovers[value].is_shared && cadence != per_element)
+      slot_count_ += cadence == per_row && loops.rows_are_lanes ? most_strands : 1;
   }
 }
 
 Vector Lowering::slot_of(int value) const {
-  const bool is_by_strand = analysis_.facts[value].level == per_row && loops_.rows_are_lanes;
+  const bool is_by_strand = analysis_.facts[value].cadence == per_row && loops_.rows_are_lanes;
   return {Vector::Home::slot, slots_[value] + (is_by_strand ? strand_.number : 0)};
 }
 
@@ -38,8 +38,8 @@ Elements Lowering::elements_of(int cursor) const {
           cursor < index_cursor() ? call_.operand(cursor).dtype() : DType::i64};
 }
 
-void Lowering::begin(Level level, int stage, const Strand& strand) {
-  level_ = level;
+void Lowering::begin(Cadence cadence, int stage, const Strand& strand) {
+  cadence_ = cadence;
   stage_ = stage;
   strand_ = strand;
   known_.assign(analysis_.facts.size(), {});
@@ -91,12 +91,12 @@ VectorOps Lowering::elements(int stage, const Strand& strand) {
 void Lowering::compute_shared_and_checks() {
   for (int value = 0; value < std::ssize(known_); ++value) {
     const Analysis::Facts& facts = analysis_.facts[value];
-    if (facts.level != level_ || facts.stage != stage_ || facts.uses == 0) continue;
+    if (facts.cadence != cadence_ || facts.stage != stage_ || facts.uses == 0) continue;
     if (analysis_.op_of(value) == ir::Op::require) {
       const Vector unmet =
           w_.emit(Code::bit_xor, value_of(analysis_.argument(value, 0)), w_.word(~0U));
       w_.emit(Code::fail_if, w_.emit(Code::bit_and, unmet, w_.first_lanes(strand_.count)));
-    } else if (analysis_.handovers[value].is_shared && level_ != per_element &&
+    } else if (analysis_.handovers[value].is_shared && cadence_ != per_element &&
                analysis_.op_of(value) != ir::Op::constant) {
       w_.emit_to(slot_of(value), Code::move, value_of(value));
     }
@@ -107,7 +107,7 @@ void Lowering::store_outputs() {
   for (const bool is_late : {false, true}) {
     std::vector<Analysis::Store> stores = analysis_.stores;
     std::erase_if(stores, [&](const Analysis::Store& store) {
-      return store.level != level_ || store.stage != stage_ || store.is_late != is_late;
+      return store.cadence != cadence_ || store.stage != stage_ || store.is_late != is_late;
     });
     for (const Analysis::Store& store : stores) {
       if (is_late) value_of(store.value);
@@ -124,7 +124,8 @@ void Lowering::store_outputs() {
 Vector Lowering::value_of(int value) {
   if (known_[value]) return known_[value];
   const Analysis::Facts& facts = analysis_.facts[value];
-  const bool is_ours = facts.level == level_ && (level_ == per_element || facts.stage == stage_);
+  const bool is_ours =
+      facts.cadence == cadence_ && (cadence_ == per_element || facts.stage == stage_);
   if (!is_ours && analysis_.op_of(value) != ir::Op::constant) return slot_of(value);
   const Analysis::Handover& handover = analysis_.handovers[value];
   if (handover.kept < 0) return known_[value] = compute(value);

@@ -36,7 +36,7 @@ class Lowering {
   std::int64_t kept_bytes() const;
 
  private:
-  void begin(Level level, int stage, const Strand& strand);
+  void begin(Cadence cadence, int stage, const Strand& strand);
   void compute_shared_and_checks();
   void store_outputs();
   Vector value_of(int value);
@@ -59,7 +59,7 @@ class Lowering {
   int slot_count_ = 0;
 
   // Of the part being written.
-  Level level_ = uniform;
+  Cadence cadence_ = uniform;
   int stage_ = 0;
   Strand strand_;
   std::vector<Vector> known_;
