@@ -17,6 +17,8 @@ struct Architecture {
   int read_heads = 1;
   int write_heads = 1;
   Shifts shifts = Shifts::softplus;
+
+  bool operator==(const Architecture&) const = default;
 };
 
 }  // namespace ntm

@@ -24,6 +24,8 @@ struct Settings {
   Lengths lengths_at(std::int64_t step) const {
     return {.most_repeats = step < ramp_steps ? 1 + 9 * step / ramp_steps : 10};
   }
+
+  bool operator==(const Settings&) const = default;
 };
 
 /// The settings that a task is trained with unless flags say otherwise.
@@ -60,6 +62,15 @@ inline Settings recipe_for(Task task) {
       break;
   }
   return settings;
+}
+
+/// Whether a machine that is still guessing before this step should get fresh weights. With the
+/// recipe for copy, most have learned by step 500, and a few never would. Other settings
+/// may just be slower.
+inline bool has_second_try_at(std::int64_t step, Settings settings) {
+  const Settings recipe = recipe_for(Task::copy);
+  settings.steps = recipe.steps;
+  return step == 1000 && settings == recipe;
 }
 
 void train(const spool::Ranks& ranks, const Settings& settings, std::uint64_t seed,

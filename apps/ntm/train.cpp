@@ -38,6 +38,23 @@ struct Training {
                                    full({}, logits.size(1))})));
   }
 
+  /// Whether more than a tenth of the bits are wrong. All ranks give it the whole batch, and so
+  /// agree.
+  bool is_guessing(const Batch& batch) const {
+    const Tensor logits = model(batch.inputs);
+    return (count_wrong_bits(logits, batch) / sum(batch.mask) / logits.size(2)).item() > 0.1;
+  }
+
+  /// The weights depend only on `seed`, so all ranks get the same.
+  void start_afresh(const Settings& settings, std::uint64_t seed) {
+    Runtime runtime({.seed = seed, .threads = 1});
+    Model fresh = [&] {
+      const RuntimeScope scope(runtime);
+      return Model(settings);
+    }();
+    copy_state(model, fresh);
+  }
+
   /// The cost in bits and the wrong bits of a sequence, on average since the last call.
   std::pair<double, double> take_averages() const {
     const std::vector<double> sums = totals.to_vector<double>();
@@ -99,6 +116,10 @@ void train(const Ranks& ranks, const Settings& settings, std::uint64_t seed,
   while (step < settings.steps) {
     const Batch batch =
         Examples(settings.task, seed, step).draw(settings.batch, settings.lengths_at(step));
+    if (has_second_try_at(step, settings) && training.is_guessing(batch)) {
+      progress.print("It has not found a way to copy, so it tries again from fresh weights");
+      training.start_afresh(settings, ~seed);
+    }
     training.adam.set_lr(training.schedule(step++));
     learn(ranks.shard(batch.inputs, 1), ranks.shard(batch.targets, 1), ranks.shard(batch.mask, 1));
     progress.advance(settings.batch, note);
