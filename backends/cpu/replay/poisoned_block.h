@@ -21,12 +21,13 @@ class PoisonedBlock {
   }
   ~PoisonedBlock() { ASAN_UNPOISON_MEMORY_REGION(block_.address(), block_.count()); }
 
-  /// Calls `run` with only the operands of these calls open.
+  /// Calls `run` with only the operands of these calls open. An exchange between ranks goes on
+  /// after its call, so its operands stay open until another call has used them.
   template <class Run>
   void with_open(std::span<const Call> calls, const Run& run) const {
     mark(calls, __asan_unpoison_memory_region);
     run();
-    mark(calls, __asan_poison_memory_region);
+    if (!calls.front().is_ordered()) mark(calls, __asan_poison_memory_region);
   }
 
  private:
