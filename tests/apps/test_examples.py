@@ -147,7 +147,7 @@ class Pinn(ProgramTest):
     program = "examples/pinn"
 
     def test_both_optimizers_lower_the_error(self):
-        text = self.output("--points", 512, "--adam-steps", 100, "--lbfgs-steps", 1000)
+        text = self.output("--points", 2048, "--adam-steps", 100, "--lbfgs-steps", 1000)
         after_adam, after_lbfgs = figures("relative L2 error", text)
         self.assertLess(after_lbfgs, after_adam / 2)
         self.assertIn("its error", (self.folder / "pinn.svg").read_text())

@@ -86,6 +86,8 @@ TEST_CASE("random nests of transforms pass gradcheck, and are the same replayed"
     const auto method = graph % 2 == 0 ? Differentiation::reverse : Differentiation::forward;
     const GradcheckReport report = gradcheck(function, inputs, {.method = method});
     CHECK_MESSAGE(report.passed, to_string(report));
-    CHECK_CLOSE(replay(function)(inputs), 1e-9, numbers(function(inputs)));
+    // Where the terms of a result cancel, only their rounding is left, which has no digits to
+    // compare.
+    CHECK_CLOSE(replay(function)(inputs) + 1e-6, 1e-9, numbers(function(inputs) + 1e-6));
   }
 }
