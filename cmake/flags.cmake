@@ -27,7 +27,5 @@ add_compile_options($<$<CONFIG:>:-O2>)
 
 if(SPOOL_SANITIZE)
   add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  # Unoptimized, every vector operation would be a checked call.
-  list(APPEND kernel_options -O1)
   add_link_options(-fsanitize=${SPOOL_SANITIZE})
 endif()

@@ -25,6 +25,10 @@ target_include_directories(spool_library PUBLIC
   $<BUILD_INTERFACE:${include_root}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # Formulas round as they are written, and functions may be inlined although the code is PIC.
 target_compile_options(spool_library PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+if(SPOOL_SANITIZE)
+  # Unoptimized, every vector operation and every element of a container would be a checked call.
+  target_compile_options(spool_library PRIVATE -O1)
+endif()
 
 # Every kernel is compiled once for each Highway target, so leave out the rare SSSE3 and the variants
 # of AVX-512, which have the bits below HWY_AVX3. The kernels keep vectors in arrays, which the
