@@ -58,7 +58,8 @@ endif()
 target_compile_definitions(spool_library PRIVATE SPOOL_OWN_LAYERS)
 
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
-compile_together(spool_library rest core/formula core/train core/files core/data core/debug)
+compile_together(spool_library rest core/formula core/train core/data)
+compile_together(spool_library files core/files core/debug)
 compile_together(spool_library plan core/plan)
 compile_together(spool_library replay core/replay)
 compile_together(spool_library transforms core/transforms)
@@ -69,6 +70,16 @@ compile_together(spool_library matrices layers/linear_algebra)
 compile_together(spool_library modules layers)
 compile_together(spool_library cpu backends/cpu backends/cpu/formula)
 compile_together(spool_library machine_code backends/cpu/replay backends/cpu/replay/machine_code)
+
+# The library is to stay small. So code that runs seldom, or mostly waits, is optimized for size,
+# and a shared library exports no inline function, of which each user has a copy anyway.
+foreach(group files parallel matrices plan)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/spool_library.dir/Unity/unity_${group}_cxx.cxx
+    PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endforeach()
+set_target_properties(spool_library PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(spool_library PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
+target_link_options(spool_library PRIVATE LINKER:--gc-sections LINKER:-Bsymbolic-functions)
 
 add_library(spool INTERFACE)
 add_library(spool::spool ALIAS spool)
