@@ -46,8 +46,9 @@ set(python ${Python3_EXECUTABLE} -B)
 set(spool_command $<TARGET_FILE:spool_program>)
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(spool_command ${CMAKE_CURRENT_BINARY_DIR}/emulated-spool)
-  file(GENERATE OUTPUT ${spool_command} FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
-    CONTENT "#!/bin/sh\nexec $<JOIN:${CMAKE_CROSSCOMPILING_EMULATOR}, > '$<TARGET_FILE:spool_program>' \"$@\"\n")
+  file(GENERATE OUTPUT ${spool_command}
+    CONTENT "#!/bin/sh\nexec $<JOIN:${CMAKE_CROSSCOMPILING_EMULATOR}, > '$<TARGET_FILE:spool_program>' \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 endif()
 add_test(NAME golden WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/golden COMMAND ${python} check.py ${spool_command} data)
 file(GLOB scripts CONFIGURE_DEPENDS apps/test_*.py)

@@ -54,11 +54,17 @@ struct Complex {
   }
 };
 
+/// The array is made whole, since GCC cannot compile Complex's default constructor for NEON.
+template <class Z, int... K>
+HWY_INLINE std::array<Z, sizeof...(K)> load_apart(Split<const typename Z::T> from, std::int64_t gap,
+                                                  std::integer_sequence<int, K...> /*places*/) {
+  return {Z::load(from + K * gap)...};
+}
+
 /// The transform of `Radix` numbers that lie `gap` apart.
 template <int Radix, class Z>
 HWY_INLINE std::array<Z, Radix> butterfly(Split<const typename Z::T> from, std::int64_t gap) {
-  std::array<Z, Radix> x;
-  for (int k = 0; k < Radix; ++k) x[k] = Z::load(from + k * gap);
+  const auto x = load_apart<Z>(from, gap, std::make_integer_sequence<int, Radix>());
   if constexpr (Radix == 2) {
     return {x[0] + x[1], x[0] - x[1]};
   } else if constexpr (Radix == 3) {
