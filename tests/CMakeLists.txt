@@ -15,9 +15,14 @@ add_executable(spool-tests ${sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support ZLIB::ZLIB)
 target_include_directories(spool-tests PRIVATE ../apps)
 
+# QEMU stops on an assertion of its own when threads start after a fork.
+set(exclusions "")
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(exclusions "--test-case-exclude=*of a fork*")
+endif()
 foreach(folder core layers backends)
   compile_together(spool-tests ${folder} ${folder})
-  add_test(NAME ${folder} COMMAND spool-tests --source-file=*/tests/${folder}/*)
+  add_test(NAME ${folder} COMMAND spool-tests --source-file=*/tests/${folder}/* ${exclusions})
 endforeach()
 
 compile_together(spool-tests layers layers/table)
