@@ -7,9 +7,7 @@
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/kernel_memory.h"
-#include "spool/backends/cpu/matrix.h"
-#include "spool/backends/cpu/parallel.h"
-#include "spool/core/backend/staging.h"
+#include "spool/backends/cpu/layers_of_sums.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/attention.cpp"
@@ -182,9 +180,11 @@ void attend_queries(const AttentionCall& attention, const Tensor& y, std::int64_
   }
 }
 
+/// Takes every `layers`-th block of queries, from number `layer` on, so that causal layers have
+/// equal work. With several layers, the gradients of the keys and values have an item for each.
 void attend_head_grad(const AttentionCall& attention, const Tensor& dy,
                       const std::array<Destination, 3>& gradients, std::int64_t item,
-                      std::int64_t block) {
+                      std::int64_t block, int layer, int layers) {
   Head head(attention, item, block);
   const Matrix<const float> transposed_key = head.prepared(head.key.transposed());
   const Matrix<const float> transposed_value = head.prepared(head.value.transposed());
@@ -195,10 +195,13 @@ void attend_head_grad(const AttentionCall& attention, const Tensor& dy,
   const Matrix<float> dvalue = head.take(key.rows, head.value.columns);
   for (const Matrix<float>& sums : {dkey, dvalue})
     std::fill_n(sums.data, sums.rows * sums.row_stride, 0.0F);
-  const auto target = [&](int n) { return matrix_of<float>(gradients[n].tensor(), item); };
+  const auto target = [&](int n) {
+    const std::int64_t items = dy.shape().before(-2).count();
+    return matrix_of<float>(gradients[n].tensor(), n == 0 ? item : layer * items + item);
+  };
   const auto adds = [&](int n) { return gradients[n].request() == Request::add; };
 
-  for (std::int64_t first = 0; first < head.query.rows; first += block) {
+  for (std::int64_t first = layer * block; first < head.query.rows; first += layers * block) {
     const Range rows = {first, std::min(first + block, head.query.rows)};
     const Range keys = head.keys_of(rows);
     const Matrix<const float> dy_rows = matrix_of<const float>(dy, item).rows_of(rows);
@@ -283,22 +286,29 @@ void CpuBackend::attend_grad(const AttentionCall& attention, const Tensor& dy, D
   const AttentionCall singles = {query,           key, value, attention.mask, attention.scale,
                                  attention.causal};
 
+  const std::int64_t items = dy.shape().before(-2).count();
+  const std::int64_t queries = query.size(-2);
+  const std::int64_t block = block_of(attention);
+  const int layers = layers_of_sums(std::min(divide_up(16, items), queries / (4 * block)));
   const std::array given = {dquery, dkey, dvalue};
   std::array<Destination, 3> targets = given;
   std::array<Tensor, 3> staged;
   for (std::size_t n = 0; n < given.size(); ++n) {
-    if (given[n].tensor().dtype() == DType::f32) continue;
-    staged[n] = empty(given[n].tensor().shape(), DType::f32);
+    const Shape& shape = given[n].tensor().shape();
+    if (given[n].tensor().dtype() == DType::f32 && (n == 0 || layers == 1)) continue;
+    staged[n] = empty({n == 0 ? 1 : layers, items, shape[-2], shape[-1]}, DType::f32);
     targets[n] = staged[n];
   }
   const auto kernel = HWY_DYNAMIC_DISPATCH(attend_head_grad);
-  for_each_range(threads(), dy.shape().before(-2).count(),
-                 3 * query.size(-2) * work_for_each_query(attention), [&](Range items) {
-                   for (std::int64_t item = items.begin; item < items.end; ++item)
-                     kernel(singles, gradient, targets, item, block_of(attention));
+  for_each_range(threads(), items * layers, 3 * queries * work_for_each_query(attention) / layers,
+                 [&](Range share) {
+                   for (std::int64_t n = share.begin; n < share.end; ++n)
+                     kernel(singles, gradient, targets, n / layers, block,
+                            static_cast<int>(n % layers), layers);
                  });
   for (std::size_t n = 0; n < given.size(); ++n) {
-    if (staged[n].defined()) copy(*this, staged[n], given[n]);
+    if (!staged[n].defined()) continue;
+    copy(*this, view::reshape(add_layers(*this, staged[n]), given[n].tensor().shape()), given[n]);
   }
 }
 

@@ -57,11 +57,13 @@ HWY_INLINE void put_rows(const Matrix<const T> source, const Matrix<T> target, b
 #if HWY_TARGET != HWY_SCALAR
 using Quad = hn::FixedTag<float, 4>;
 
-/// Transposes 4 x 4 numbers: calls `put(n, column)` for each column of the rows `row(n)`.
+/// Transposes the 4 x 4 numbers in each 128 bits of four vectors: calls `put(n, column)` for each
+/// column of the rows `row(n)`.
 template <class Row, class Put>
 HWY_INLINE void transpose_quads(const Row& row, const Put& put) {
-  const Quad d;
-  const hn::Vec<Quad> rows[] = {row(0), row(1), row(2), row(3)};
+  using D = hn::DFromV<decltype(row(0))>;
+  const D d;
+  const hn::Vec<D> rows[] = {row(0), row(1), row(2), row(3)};
   const auto even_low = hn::InterleaveLower(d, rows[0], rows[2]);
   const auto odd_low = hn::InterleaveLower(d, rows[1], rows[3]);
   const auto even_high = hn::InterleaveUpper(d, rows[0], rows[2]);
@@ -70,6 +72,18 @@ HWY_INLINE void transpose_quads(const Row& row, const Put& put) {
   put(1, hn::InterleaveUpper(d, even_low, odd_low));
   put(2, hn::InterleaveLower(d, even_high, odd_high));
   put(3, hn::InterleaveUpper(d, even_high, odd_high));
+}
+
+/// Four numbers from each of the places that lie `step` apart, as many as fill a vector.
+template <class D>
+HWY_INLINE hn::Vec<D> load_quads(D d, const float* first, [[maybe_unused]] std::int64_t step) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, first);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_quads(half, first + lanes_of(half) / 4 * step, step),
+                       load_quads(half, first, step));
+  }
 }
 #endif
 
@@ -81,20 +95,25 @@ HWY_INLINE bool transpose_blocks([[maybe_unused]] const Matrix<const T> source,
                                  [[maybe_unused]] bool adds) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
-    const Quad d;
-    for (std::int64_t j = 0; j + 4 <= target.columns; j += 4) {
-      const T* from = source.at(0, j);
-      T* to = target.at(0, j);
-      for (std::int64_t i = 0; i + 4 <= target.rows;
-           i += 4, from += 4, to += 4 * target.row_stride) {
-        transpose_quads([&](int n)
-                            HWY_ATTR { return hn::LoadU(d, from + n * source.column_stride); },
-                        [&](int n, hn::Vec<Quad> row) HWY_ATTR {
-                          T* place = to + n * target.row_stride;
-                          hn::StoreU(adds ? hn::Add(hn::LoadU(d, place), row) : row, d, place);
-                        });
+    std::int64_t j = 0;
+    const auto put_columns = [&](auto d) HWY_ATTR {
+      const std::int64_t step = source.column_stride;
+      for (; j + lanes_of(d) <= target.columns; j += lanes_of(d)) {
+        const T* from = source.at(0, j);
+        T* to = target.at(0, j);
+        for (std::int64_t i = 0; i + 4 <= target.rows;
+             i += 4, from += 4, to += 4 * target.row_stride) {
+          transpose_quads([&](int n) HWY_ATTR { return load_quads(d, from + n * step, 4 * step); },
+                          [&](int n, hn::Vec<decltype(d)> row) HWY_ATTR {
+                            T* place = to + n * target.row_stride;
+                            hn::StoreU(adds ? hn::Add(hn::LoadU(d, place), row) : row, d, place);
+                          });
+        }
       }
-    }
+    };
+    // Columns a multiple of 4 KB apart fall into one set of L1, which holds eight of them.
+    put_columns(hn::CappedTag<float, 8>());
+    put_columns(Quad());
     return true;
   }
 #endif

@@ -1,105 +1,119 @@
-// How products are shared between threads.
+// How products are shared between threads. Cuts of the rows and columns change no bit, and so may
+// follow the threads.
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
-#include "spool/backends/cpu/matrix.h"
-#include "spool/backends/cpu/parallel.h"
-#include "spool/core/backend/staging.h"
+#include "spool/backends/cpu/layers_of_sums.h"
 
 namespace spool::detail::cpu {
 namespace {
 
-/// Into how many shares the rows, the columns and the terms of a product are cut.
+/// Into how many layers the terms of each product are cut, where c is too small to share well.
+/// Each layer but the first has a c of its own, and those are added up at the end.
+template <class T, class Stored>
+int layers_for(const Product<T, Stored>& product, std::int64_t items) {
+  const std::int64_t longest = std::max(product.c.rows, product.c.columns);
+  const std::int64_t deep_enough = product.a.columns / std::max<std::int64_t>(2 * longest, 256);
+  return layers_of_sums(std::min({deep_enough, product.work() >> 17, 16 / items}));
+}
+
+/// Into how many shares the rows and the columns of a product are cut.
 struct Cuts {
   /// Each prime factor of `parts` cuts what is longest, so that threads read little in common.
-  /// Shares of the terms leave sums to add up, so terms count for a quarter.
-  Cuts(std::int64_t all_rows, std::int64_t all_columns, std::int64_t all_terms, int parts) {
+  /// Shares that are still large are cut again, so that a thread which is early can help another.
+  Cuts(std::int64_t all_rows, std::int64_t all_columns, int parts, int most_pieces) {
+    const auto longer = [&]() -> int& {
+      return all_rows / rows > all_columns / columns ? rows : columns;
+    };
     for (int factor = 2; parts > 1; ++factor) {
-      for (; parts % factor == 0; parts /= factor) {
-        const std::int64_t height = all_rows / rows;
-        const std::int64_t width = all_columns / columns;
-        const bool is_deep =
-            all_terms / terms >= 4 * std::max({height, width, std::int64_t{factor}});
-        (is_deep ? terms : height >= width ? rows : columns) *= factor;
-      }
+      for (; parts % factor == 0; parts /= factor) longer() *= factor;
     }
+    // Each piece packs one factor anew, which is cheap beside this much of the other.
+    constexpr std::int64_t least_piece = 512;
+    longer() *= static_cast<int>(std::clamp<std::int64_t>(
+        std::max(all_rows / rows, all_columns / columns) / least_piece, 1, most_pieces));
   }
 
   int rows = 1;
   int columns = 1;
-  int terms = 1;
 };
 
-template <class T>
-void multiply_together(Backend& backend, const Product<T>& whole, DType dtype) {
-  const int parts = parts_for(backend.threads(), whole.work());
-  if (parts == 1) return multiply_alone(whole);
-  const std::int64_t rows = whole.c.rows;
-  const std::int64_t columns = whole.c.columns;
-  const Cuts cuts(rows, columns, whole.a.columns, parts);
-
-  // Each piece packs one factor anew, which is cheap beside this much of the other.
-  constexpr std::int64_t least_piece = 128;
-  const bool is_tall = rows / cuts.rows >= columns / cuts.columns;
-  const auto pieces = static_cast<int>(
-      std::clamp<std::int64_t>(std::max(rows / cuts.rows, columns / cuts.columns) / least_piece, 1,
-                               pieces_for(whole.work() / parts)));
-  const int down = is_tall ? pieces : 1;
-  const int across = is_tall ? 1 : pieces;
-
-  const Tensor others =
-      cuts.terms > 1 ? backend.empty({cuts.terms - 1, rows, columns}, dtype) : Tensor();
-  for_each_piece(parts, pieces, [&](int n) {
-    const int piece = n % pieces;
-    const int part = n / pieces;
-    const int layer = part / cuts.columns / cuts.rows;
-    const Range own_rows = aligned_share(
-        rows, 2, part / cuts.columns % cuts.rows * down + piece % down, cuts.rows * down);
-    const Range own_columns = aligned_share(
-        columns, 16, part % cuts.columns * across + piece % across, cuts.columns * across);
-    if (own_rows.size() == 0 || own_columns.size() == 0) return;
-    const Product<T> product =
-        layer == 0 ? whole : Product<T>{whole.a, whole.b, matrix_of<T>(others, layer - 1), false};
-    multiply_alone(
-        product.part(own_rows, own_columns, share_of(whole.a.columns, layer, cuts.terms)));
-  });
-  if (cuts.terms == 1) return;
-  for_each_range(backend.threads(), rows, 4 * columns * cuts.terms, [&](Range share) {
-    for (int layer = 1; layer < cuts.terms; ++layer) {
-      add_matrix(matrix_of<const T>(others, layer - 1).rows_of(share), whole.c.rows_of(share));
-    }
-  });
-}
-
-template <class T>
+template <class T, class Stored>
 void multiply_batch(Backend& backend, const Tensor& a, const Tensor& b, Destination c) {
   const auto product = [&](std::int64_t item) {
-    return Product<T>{matrix_of<const T>(a, item), matrix_of<const T>(b, item),
-                      matrix_of<T>(c.tensor(), item), c.request() == Request::add};
+    return Product<T, Stored>{matrix_of<const T>(a, item), matrix_of<const Stored>(b, item),
+                              matrix_of<T>(c.tensor(), item), c.request() == Request::add};
   };
+  const Product<T, Stored> first = product(0);
   const std::int64_t items = a.shape().before(-2).count();
-  if (items < backend.threads()) {
-    for (std::int64_t item = 0; item < items; ++item)
-      multiply_together(backend, product(item), a.dtype());
-    return;
-  }
-  for_each_range(backend.threads(), items, product(0).work(), [&](Range share) {
-    for (std::int64_t item = share.begin; item < share.end; ++item) multiply_alone(product(item));
+  if (items == 1 && parts_for(2, first.work()) == 1) return multiply_alone(first);
+
+  const std::int64_t rows = first.c.rows;
+  const std::int64_t columns = first.c.columns;
+  const std::int64_t terms = first.a.columns;
+  const int layers = layers_for(first, items);
+  const Tensor others =
+      layers > 1 ? backend.empty({items * (layers - 1), rows, columns}, a.dtype()) : Tensor();
+  const auto own_sums = [&](std::int64_t item, int layer) {
+    return matrix_of<T>(others, item * (layers - 1) + layer - 1);
+  };
+
+  const std::int64_t products = items * layers;
+  const int threads = parts_for(backend.threads(), items * first.work());
+  const int parts = cuts_for(threads, products);
+  const Cuts cuts(rows, columns, parts, parts == 1 ? 1 : pieces_for(first.work() / layers / parts));
+  const int shares = cuts.rows * cuts.columns;
+  for_each_range(threads, products * shares, first.work() / layers / shares + 1, [&](Range range) {
+    for (std::int64_t n = range.begin; n < range.end; ++n) {
+      const auto share = static_cast<int>(n % shares);
+      const auto layer = static_cast<int>(n / shares % layers);
+      const std::int64_t item = n / shares / layers;
+      const Range own_rows = aligned_share(rows, 2, share / cuts.columns, cuts.rows);
+      const Range own_columns = aligned_share(columns, 16, share % cuts.columns, cuts.columns);
+      if (own_rows.size() == 0 || own_columns.size() == 0) continue;
+      Product<T, Stored> whole =
+          product(item).part({0, rows}, {0, columns}, aligned_share(terms, 16, layer, layers));
+      whole.chain = whole.chosen_chain();
+      if (layer > 0) {
+        whole.c = own_sums(item, layer);
+        whole.adds = false;
+      }
+      multiply_alone(whole.part(own_rows, own_columns, {0, whole.a.columns}));
+    }
   });
+  if (layers == 1) return;
+  for (std::int64_t item = 0; item < items; ++item) {
+    for_each_range(threads, rows, 4 * columns * layers, [&](Range share) {
+      for (int layer = 1; layer < layers; ++layer)
+        add_matrix(own_sums(item, layer).rows_of(share), product(item).c.rows_of(share));
+    });
+  }
+}
+
+/// Whether a kernel reads this factor of a product in f32 as it lies.
+bool is_readable_half(const Tensor& x) {
+  return is_half(x.dtype()) && (x.strides()[-1] == 1 || x.strides()[-2] == 1);
 }
 
 }  // namespace
 
 void CpuBackend::matmul(const Tensor& a, const Tensor& b, Destination c) {
-  const DType dtype = compute_dtype(c.tensor().dtype());
+  const Tensor& target = c.tensor();
+  const DType dtype = compute_dtype(target.dtype());
+  const bool takes_halves = dtype == DType::f32;
+  if (takes_halves && is_readable_half(a) && a.size(-2) > b.size(-1))
+    return matmul(view::transpose(b), view::transpose(a), c.with(view::transpose(target)));
   if (a.dtype() != dtype) return matmul(packed(*this, a, dtype), b, c);
-  if (b.dtype() != dtype) return matmul(a, packed(*this, b, dtype), c);
-  if (c.tensor().dtype() != dtype) {
-    return with_staged_output(*this, c, contiguous_strides(c.tensor().shape()), dtype,
+  if (b.dtype() != dtype && !(takes_halves && is_readable_half(b)))
+    return matmul(a, packed(*this, b, dtype), c);
+  if (target.dtype() != dtype) {
+    return with_staged_output(*this, c, dense_strides(target.shape(), target.strides()), dtype,
                               [&](Destination staged) { matmul(a, b, staged); });
   }
   const DenormalScope denormals(Denormals::flush);
-  with_real_type(dtype, [&]<class T>(T) { multiply_batch<T>(*this, a, b, c); });
+  if (b.dtype() == DType::bf16) return multiply_batch<float, Bf16Bits>(*this, a, b, c);
+  if (b.dtype() == DType::f16) return multiply_batch<float, F16Bits>(*this, a, b, c);
+  with_real_type(dtype, [&]<class T>(T) { multiply_batch<T, T>(*this, a, b, c); });
 }
 
 }  // namespace spool::detail::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 
 #include "spool/backends/cpu/range.h"
 #include "spool/core/tensor/tensor.h"
@@ -43,27 +44,68 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
   return {data, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
 }
 
-/// c = a b, or c += a b, with any strides and no size 0. `c` overlaps neither of the others.
-template <class T>
+/// The order in which each element of a product sums its terms, which alone decides how it rounds.
+/// A number n means that each n terms are summed from 0, one after another, and then added to c.
+enum class Chain : std::int32_t {
+  any = 0,        ///< whichever is fastest for these sizes
+  by_lanes = -1,  ///< each lane of a vector has a sum; a must lie by rows, and b by columns
+};
+
+/// The chain for tiles of a product whose factors are both used many times.
+constexpr Chain long_chain(std::int64_t terms) { return Chain(even_piece(terms, 512, 16)); }
+
+/// c = a b, or c += a b, with any strides and no size 0. `c` overlaps neither of the others. The
+/// numbers of b may be stored in a half type.
+template <class T, class Stored = T>
 struct Product {
   Matrix<const T> a;
-  Matrix<const T> b;
+  Matrix<const Stored> b;
   Matrix<T> c;
   bool adds;
+  Chain chain = Chain::any;
 
-  Product transposed() const { return {b.transposed(), a.transposed(), c.transposed(), adds}; }
+  Product transposed() const {
+    return {b.transposed(), a.transposed(), c.transposed(), adds, chain};
+  }
   /// What these terms give these rows and columns of c.
   Product part(Range rows, Range columns, Range terms) const {
-    return {a.part(rows, terms), b.part(terms, columns), c.part(rows, columns), adds};
+    return {a.part(rows, terms), b.part(terms, columns), c.part(rows, columns), adds, chain};
   }
+  Product columns_of(Range columns) const { return part({0, c.rows}, columns, {0, a.columns}); }
   std::int64_t multiplications() const { return c.rows * c.columns * a.columns; }
   /// In the units of `parts_for`.
   std::int64_t work() const { return multiplications() / 2 + a.columns * (c.rows + c.columns); }
+
+  /// Whether a has so few rows, and b is so large, that b is best read once and as it lies.
+  bool streams_b() const {
+    return c.rows <= 24 && b.column_stride == 1 && c.columns > 64 &&
+           a.columns * std::abs(b.row_stride) > (64 << 10);
+  }
+  /// What `Chain::any` comes to. Parts that are given the chain of the whole round as it would.
+  Chain chosen_chain() const {
+    if (chain != Chain::any) return chain;
+    if (a.columns <= 16) return Chain(a.columns);
+    if (a.column_stride == 1 && b.row_stride == 1 && std::min(c.rows, c.columns) <= 8)
+      return Chain::by_lanes;
+    // The processor can fetch ahead in only so many rows of a large factor at once.
+    const Product<Stored, T> other = {
+        b.transposed(), a.transposed(), {nullptr, c.columns, c.rows, 0, 0}, adds};
+    return streams_b() || other.streams_b() ? Chain(16) : long_chain(a.columns);
+  }
 };
+
+/// The bits of numbers in the half types.
+enum class Bf16Bits : std::uint16_t {};
+enum class F16Bits : std::uint16_t {};
 
 /// Computes on the calling thread. Any number of threads may call it at once.
 void multiply_alone(const Product<float>& product);
 void multiply_alone(const Product<double>& product);
+template <class Half>
+void multiply_alone(const Product<float, Half>& product);
+
+/// target = source, on the calling thread.
+void copy_matrix(const Matrix<const float>& source, const Matrix<float>& target);
 
 /// target += source, on the calling thread.
 void add_matrix(const Matrix<const float>& source, const Matrix<float>& target);

@@ -20,15 +20,18 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 
 template <class T>
 constexpr std::int64_t vector_size = hn::MaxLanes(Full<T>());
-/// Six rows of two vectors, and what they are fed with, fill sixteen registers.
+/// Six rows of two vectors, and what they are fed with, fill sixteen registers. AVX-512 has 32.
 constexpr int tile_rows = 6;
+constexpr int tile_vectors = vector_size<float> == 16 ? 4 : 2;
 template <class T>
-constexpr std::int64_t tile_columns = 2 * vector_size<T>;
+constexpr std::int64_t tile_columns = tile_vectors * vector_size<T>;
 
-constexpr std::int64_t block_bytes = 256 << 10;
-constexpr std::int64_t block_terms = 256;
+/// Half of the L2 of most processors with these vectors.
+constexpr std::int64_t block_bytes = tile_vectors * (std::int64_t{128} << 10);
 /// How many rows of a transposed a are packed at once: whole tiles, and whole cache lines.
 constexpr std::int64_t packed_rows = 48;
+/// How many of those are kept for the next blocks of b.
+constexpr std::int64_t kept_rows = 32 * packed_rows;
 
 /// Copies `b` as panels of [rows, Width], one after another. The last is filled up with zeros.
 template <std::int64_t Width, class T>
@@ -83,13 +86,10 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     unrolled<Rows * Vectors>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
     const T* a = p.a.data;
     const T* b = p.b.at(0, j - back);
-    const std::int64_t next_panel =
-        strip.is_packed ? tile_columns<T> * p.b.column_stride : tile_columns<T>;
     for (std::int64_t k = p.a.columns; k > 0; --k, a += p.a.column_stride, b += p.b.row_stride) {
       unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        const T* column = b + n % Vectors / 2 * next_panel + n % Vectors % 2 * vector_size<T>;
-        sums[n] =
-            hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]), hn::LoadU(d, column), sums[n]);
+        sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]),
+                             hn::LoadU(d, b + n % Vectors * vector_size<T>), sums[n]);
       });
     }
 
@@ -124,12 +124,13 @@ void multiply_strip(const Strip<T>& strip, Range columns) {
     columns.begin = end;
   };
   // Fewer than eight sums wait for each other's results.
-  if constexpr (Rows <= 3) {
-    if (!strip.is_packed) cover(std::integral_constant<int, Rows == 1 ? 8 : 4>(), 2);
+  if constexpr (Rows == 1 || (Rows <= 3 && tile_vectors == 2)) {
+    if (!strip.is_packed) cover(std::integral_constant<int, Rows == 1 ? 8 : 4>(), 8);
   }
-  // AVX-512 has registers for two panels at once.
-  if constexpr (Rows > 3 && vector_size<T> * sizeof(T) == 64)
+  if constexpr (tile_vectors == 4) {
     cover(std::integral_constant<int, 4>(), 3);
+    cover(std::integral_constant<int, 3>(), 2);
+  }
   cover(std::integral_constant<int, 2>(), 1);
   cover(std::integral_constant<int, 1>(), 0);
 }
@@ -142,78 +143,126 @@ HWY_INLINE void multiply_strip(const Strip<T>& strip, std::int64_t rows, Range c
   by_rows[std::min<std::int64_t>(rows, tile_rows) - 1](strip, columns);
 }
 
+/// Covers all rows with strips. The last two share their rows evenly, since thin ones are slow.
 template <class T>
-HWY_NOINLINE void multiply_unpacked(const Product<T>& p) {
-  Strip<T> strip{p, false};
-  for (std::int64_t i = 0; i < p.c.rows; i += tile_rows) {
+HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, bool is_packed) {
+  Strip<T> strip{p, is_packed};
+  for (std::int64_t i = 0, rows = 0; i < p.c.rows; i += rows) {
+    const std::int64_t left = p.c.rows - i;
+    rows = left > tile_rows && left < 2 * std::int64_t{tile_rows}
+               ? left / 2
+               : std::min<std::int64_t>(left, tile_rows);
     strip.p.a.data = p.a.at(i, 0);
     strip.p.c.data = p.c.at(i, 0);
-    multiply_strip(strip, p.c.rows - i, {0, p.c.columns});
+    if (is_packed && p.a.column_stride == 1) strip.next_a = p.a.at(i + rows, 0);
+    multiply_strip(strip, rows, columns);
   }
 }
 
-template <class T>
-void multiply_block(const Product<T>& p, bool packs_a) {
-  thread_local KernelMemory memory;
-  const std::int64_t terms = p.a.columns;
-  const std::int64_t b_size = terms * round_up(p.b.columns, tile_columns<T>);
-  T* const panels = memory.hold<T>(b_size + (packs_a ? packed_rows * terms : 0));
-  T* const a_panels = panels + b_size;
-  pack_panels<tile_columns<T>>(p.b, panels);
-  Strip<T> strip{p, true};
-  strip.p.b = {panels, terms, p.b.columns, tile_columns<T>, terms};
-  for (std::int64_t i = 0; i < p.c.rows; i += tile_rows) {
-    if (packs_a) {
-      if (i % packed_rows == 0) {
-        const Range rows = {i, std::min(i + packed_rows, p.c.rows)};
-        pack_panels<tile_rows>(p.a.part(rows, {0, terms}).transposed(), a_panels);
-      }
-      strip.p.a = {a_panels + i % packed_rows * terms, tile_rows, terms, 1, tile_rows};
-    } else {
-      strip.p.a.data = p.a.at(i, 0);
-      strip.next_a = p.a.column_stride == 1 ? p.a.at(i + tile_rows, 0) : nullptr;
-    }
-    strip.p.c.data = p.c.at(i, 0);
-    multiply_strip(strip, p.c.rows - i, {0, p.c.columns});
+/// Calls `body(part)` for each chain's terms.
+template <class T, class Stored, class Body>
+HWY_INLINE void for_each_chain(const Product<T, Stored>& p, const Body& body) {
+  const auto length = static_cast<std::int64_t>(p.chain);
+  for (std::int64_t k = 0; k < p.a.columns; k += length) {
+    auto part = p.part({0, p.c.rows}, {0, p.c.columns}, {k, std::min(k + length, p.a.columns)});
+    part.adds = p.adds || k > 0;
+    body(part);
   }
 }
 
-/// The size of the fewest equal pieces of `count` that are at most `most`, a multiple of `unit`.
-constexpr std::int64_t even_piece(std::int64_t count, std::int64_t most, std::int64_t unit) {
-  return count <= most ? count : round_up(divide_up(count, divide_up(count, most)), unit);
+/// Calls `body(columns)` for nearly equal runs of columns, in each of which b has at most `bytes`.
+template <class T, class Stored, class Body>
+HWY_INLINE void for_each_block(const Product<T, Stored>& p, std::int64_t bytes, const Body& body) {
+  constexpr std::int64_t unit = tile_columns<T>;
+  const std::int64_t units = bytes / std::int64_t{sizeof(T)} / p.a.columns / unit;
+  const std::int64_t width = even_piece(p.c.columns, std::max<std::int64_t>(units, 1) * unit, unit);
+  for (std::int64_t j = 0; j < p.c.columns; j += width)
+    body(Range{j, std::min(j + width, p.c.columns)});
 }
 
+/// For the terms of one chain.
 template <class T>
 void multiply_packed(const Product<T>& p) {
   constexpr std::int64_t unit = tile_columns<T>;
+  const std::int64_t terms = p.a.columns;
   const bool packs_a =
-      p.a.row_stride == 1 && p.a.column_stride > 16 && p.c.columns > 2 * unit && p.a.columns > 64;
-  // Rows of a that meet only a few tiles need not fit in L1.
-  const std::int64_t terms = even_piece(
-      p.a.columns, p.c.columns <= 2 * unit && p.a.is_by_rows() ? 4 * block_terms : block_terms, 16);
-  const std::int64_t width =
-      even_piece(p.c.columns, block_bytes / std::int64_t{sizeof(T)} / terms / unit * unit, unit);
-  for (std::int64_t j = 0; j < p.c.columns; j += width) {
-    for (std::int64_t k = 0; k < p.a.columns; k += terms) {
-      Product<T> block = p.part({0, p.c.rows}, {j, std::min(j + width, p.c.columns)},
-                                {k, std::min(k + terms, p.a.columns)});
-      block.adds = p.adds || k > 0;
-      multiply_block(block, packs_a);
+      p.a.row_stride == 1 && p.a.column_stride > 16 && p.c.columns > unit && terms > 64;
+  const bool keeps_a = packs_a && terms * p.c.columns * std::int64_t{sizeof(T)} > block_bytes;
+  if (keeps_a && p.c.rows > kept_rows) {
+    const std::int64_t half = round_up(p.c.rows / 2, packed_rows);
+    for (const Range rows : {Range{0, half}, Range{half, p.c.rows}})
+      multiply_packed(p.part(rows, {0, p.c.columns}, {0, terms}));
+    return;
+  }
+  thread_local KernelMemory a_memory;
+  thread_local KernelMemory b_memory;
+  const std::int64_t held_rows = keeps_a ? round_up(p.c.rows, packed_rows) : packed_rows;
+  T* const a_panels = packs_a ? a_memory.hold<T>(held_rows * terms) : nullptr;
+  for_each_block(p, block_bytes, [&](Range columns) HWY_ATTR {
+    Product<T> block = p.columns_of(columns);
+    T* const panels = b_memory.hold<T>(terms * round_up(block.b.columns, unit));
+    pack_panels<unit>(block.b, panels);
+    block.b = {panels, terms, block.b.columns, unit, terms};
+    if (!packs_a) return multiply_strips(block, {0, columns.size()}, true);
+    Strip<T> strip{block, true};
+    for (std::int64_t i = 0; i < p.c.rows; i += tile_rows) {
+      T* const a_panel = a_panels + i % held_rows * terms;
+      if (i % packed_rows == 0 && (!keeps_a || columns.begin == 0)) {
+        const Range rows = {i, std::min(i + packed_rows, p.c.rows)};
+        pack_panels<tile_rows>(p.a.rows_of(rows).transposed(), a_panel);
+      }
+      strip.p.a = {a_panel, tile_rows, terms, 1, tile_rows};
+      strip.p.c.data = block.c.at(i, 0);
+      multiply_strip(strip, p.c.rows - i, {0, block.c.columns});
     }
+  });
+}
+
+/// A vector of b's numbers, whatever type they are stored in.
+template <class D, class Stored>
+HWY_INLINE hn::Vec<D> load_widened(D d, const Stored* numbers) {
+  if constexpr (std::is_enum_v<Stored>) {
+    const hn::RebindToUnsigned<D> words;
+    const auto bits =
+        hn::LoadU(hn::Rebind<std::uint16_t, D>(), reinterpret_cast<const std::uint16_t*>(numbers));
+    if constexpr (std::is_same_v<Stored, Bf16Bits>) {
+      return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
+    } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
+      return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+    } else {
+      // Highway's own emulation gets infinities and NaN wrong.
+      const auto word = hn::PromoteTo(words, bits);
+      const auto size = hn::And(word, hn::Set(words, 0x7FFF));
+      const hn::RebindToSigned<D> integers;
+      const auto is_below = [&](int bound) HWY_ATTR {
+        return hn::RebindMask(d, hn::Lt(hn::BitCast(integers, size), hn::Set(integers, bound)));
+      };
+      const auto with_exponent = [&](std::uint32_t bias) HWY_ATTR {
+        return hn::BitCast(d, hn::Add(hn::ShiftLeft<13>(size), hn::Set(words, bias << 23)));
+      };
+      const auto tiny =
+          hn::Mul(hn::ConvertTo(d, hn::BitCast(integers, size)), hn::Set(d, 0x1p-24F));
+      const auto value =
+          hn::IfThenElse(is_below(0x400), tiny,
+                         hn::IfThenElse(is_below(0x7C00), with_exponent(112), with_exponent(224)));
+      return hn::Or(value, hn::BitCast(d, hn::ShiftLeft<16>(hn::Xor(word, size))));
+    }
+  } else {
+    return hn::LoadU(d, numbers);
   }
 }
 
 /// `Rows` by `Columns` elements of c, each the dot product of a row of a and a column of b.
-template <int Rows, int Columns, class T>
-HWY_INLINE void dot_products(const Product<T>& p, std::int64_t row, std::int64_t column) {
+template <int Rows, int Columns, class T, class Stored>
+HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std::int64_t column) {
   const Full<T> d;
   constexpr std::int64_t lanes = vector_size<T>;
   const std::int64_t terms = p.a.columns;
   const T* a = p.a.at(row, 0);
-  const T* b = p.b.at(0, column);
+  const Stored* b = p.b.at(0, column);
   const auto add_terms = [&](int n, std::int64_t k, hn::Vec<Full<T>> sum) HWY_ATTR {
     return hn::MulAdd(hn::LoadU(d, a + n / Columns * p.a.row_stride + k),
-                      hn::LoadU(d, b + n % Columns * p.b.column_stride + k), sum);
+                      load_widened(d, b + n % Columns * p.b.column_stride + k), sum);
   };
   // The vector that ends with the row comes first, without the lanes that the others will see.
   const auto unseen = hn::Not(hn::FirstN(d, (lanes - terms % lanes) % lanes));
@@ -221,27 +270,36 @@ HWY_INLINE void dot_products(const Product<T>& p, std::int64_t row, std::int64_t
   unrolled<Rows * Columns>([&](int n) HWY_ATTR {
     sums[n] = hn::IfThenElseZero(unseen, add_terms(n, terms - lanes, hn::Zero(d)));
   });
-  for (std::int64_t k = 0; k + lanes < terms; k += lanes)
+  for (std::int64_t k = 0; k + lanes < terms; k += lanes) {
+    // Short columns end before the processor has learned to fetch ahead in them.
+    unrolled<Columns>([&](int n) { hwy::Prefetch(b + (Columns + n) * p.b.column_stride + k); });
     unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
+  }
   unrolled<Rows * Columns>([&](int n) HWY_ATTR {
     T& c = *p.c.at(row + n / Columns, column + n % Columns);
     c = (p.adds ? c : 0) + hn::GetLane(hn::SumOfLanes(d, sums[n]));
   });
 }
 
-template <int Rows, int Columns, class T>
-HWY_NOINLINE void row_of_dots(const Product<T> p, std::int64_t row) {
+template <int Rows, int Columns, class T, class Stored>
+HWY_NOINLINE void row_of_dots(const Product<T, Stored> p, std::int64_t row) {
   std::int64_t column = 0;
   for (; column + Columns <= p.c.columns; column += Columns)
     dot_products<Rows, Columns>(p, row, column);
   for (; column < p.c.columns; ++column) dot_products<Rows, 1>(p, row, column);
 }
 
-template <class T>
-void multiply_by_dots(const Product<T>& p) {
-  std::int64_t row = 0;
-  for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, 3>(p, row);
-  for (; row < p.c.rows; ++row) row_of_dots<1, 4>(p, row);
+template <class T, class Stored>
+void multiply_by_dots(const Product<T, Stored>& p) {
+  if (p.c.rows == 1) return row_of_dots<1, 4>(p, 0);
+  // Each group of rows finds the columns in the cache, where the first has left them.
+  const std::int64_t width = std::max<std::int64_t>(512 / p.a.columns, 1) * 12;
+  for (std::int64_t j = 0; j < p.c.columns; j += width) {
+    const auto part = p.columns_of({j, std::min(j + width, p.c.columns)});
+    std::int64_t row = 0;
+    for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, tile_vectors == 4 ? 4 : 3>(part, row);
+    for (; row < p.c.rows; ++row) row_of_dots<1, 4>(part, row);
+  }
 }
 
 /// One term, for which a tile would take longer to set up than to compute.
@@ -251,8 +309,8 @@ void multiply_outer(const Product<T> p) {
     const T factor = *p.a.at(i, 0);
     T* const c = p.c.at(i, 0);
     for_lanes<T>(p.c.columns, [&](auto d, std::int64_t j) HWY_ATTR {
-      const auto start = p.adds ? hn::LoadU(d, c + j) : hn::Zero(d);
-      hn::StoreU(hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, p.b.data + j), start), d, c + j);
+      const auto term = hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, p.b.data + j), hn::Zero(d));
+      hn::StoreU(p.adds ? hn::Add(hn::LoadU(d, c + j), term) : term, d, c + j);
     });
   }
 }
@@ -264,48 +322,77 @@ bool prefers_transposed(const Product<T>& p) {
     const std::int64_t terms = q.a.columns;
     const std::int64_t vectors = divide_up(q.c.columns, vector_size<T>);
     return q.c.rows * vectors * terms / 2 + (q.b.is_by_rows() ? 0 : terms * q.c.columns / 2) +
-           (q.c.is_by_rows() ? 0 : 2 * q.c.rows * q.c.columns * divide_up(terms, 4 * block_terms));
+           (q.c.is_by_rows() ? 0 : 2 * q.c.rows * q.c.columns * divide_up(terms, 1024));
   };
   if (p.c.rows == 1 || p.c.columns == 1) return p.c.rows > 1;
   return cycles(p.transposed()) < cycles(p);
 }
 
+/// Whether tiles read b where it lies about as fast as from panels.
 template <class T>
-void multiply(const Product<T>& given) {
-  const Product<T> p = prefers_transposed(given) ? given.transposed() : given;
-  const std::int64_t terms = p.a.columns;
-  if (terms == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
-  constexpr std::int64_t most_for_dots = 8;
-  if (terms >= vector_size<T> && p.a.column_stride == 1 && p.b.row_stride == 1) {
-    if (p.c.rows <= most_for_dots) return multiply_by_dots(p);
-    if (p.c.columns <= most_for_dots) return multiply_by_dots(p.transposed());
-  }
-  if (p.b.column_stride == 1 && p.c.columns >= vector_size<T>) {
-    const std::int64_t row_bytes = std::max(std::abs(p.b.row_stride), p.c.columns) * sizeof(T);
-    const std::int64_t b_bytes = terms * row_bytes;
-    // Rows a multiple of 1 KB apart compete for a few sets of L1.
-    const bool collides = row_bytes % 1024 == 0 && terms > 8;
-    if ((b_bytes <= (24 << 10) && terms <= 64) ||
-        (b_bytes <= 2 * block_bytes && p.c.rows <= (collides ? tile_rows : 48))) {
-      return multiply_unpacked(p);
+bool is_good_unpacked(const Product<T>& p) {
+  if (p.b.column_stride != 1 || p.c.columns < vector_size<T>) return false;
+  const std::int64_t terms = std::min(p.a.columns, static_cast<std::int64_t>(p.chain));
+  const std::int64_t row_bytes = std::max(std::abs(p.b.row_stride), p.c.columns) * sizeof(T);
+  const std::int64_t b_bytes = terms * row_bytes;
+  const bool is_panel = row_bytes <= 256 && row_bytes % 64 == 0;
+  // Rows a multiple of 1 KB apart compete for a few sets of L1.
+  const bool collides = row_bytes % 1024 == 0 && terms > 8;
+  return is_panel || (b_bytes <= (24 << 10) && terms <= 64) || p.c.rows <= tile_rows ||
+         (terms <= 16 && p.c.rows <= 24) || (b_bytes <= (512 << 10) && !collides && p.c.rows <= 48);
+}
+
+template <class T>
+void multiply(Product<T> p) {
+  p.chain = p.chosen_chain();
+  if (p.chain == Chain::by_lanes)
+    return multiply_by_dots(p.c.rows <= p.c.columns ? p : p.transposed());
+  if (prefers_transposed(p)) p = p.transposed();
+  if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
+  const bool packs = !is_good_unpacked(p);
+  for_each_chain(p, [&](const Product<T>& part) HWY_ATTR {
+    if (packs) return multiply_packed(part);
+    if (p.c.rows <= tile_rows || p.c.columns <= 256)
+      return multiply_strips(part, {0, p.c.columns}, false);
+    for_each_block(part, 16 << 10, [&](Range columns) { multiply_strips(part, columns, false); });
+  });
+}
+
+/// Reads b as it lies. Unless that is by dot products, it is widened block by block, in the cache.
+template <class Stored>
+void multiply_half(Product<float, Stored> p) {
+  p.chain = p.chosen_chain();
+  if (p.chain == Chain::by_lanes) return multiply_by_dots(p);
+  const auto multiply_block = [](const Product<float, Stored>& block) HWY_ATTR {
+    const bool is_by_rows = block.b.is_by_rows();
+    const Matrix<const Stored> lines = is_by_rows ? block.b : block.b.transposed();
+    const std::int64_t pitch = (divide_up(lines.columns, 16) | 1) * 16;
+    thread_local KernelMemory memory;
+    const Matrix<float> wide = {memory.hold<float>(lines.rows * pitch), lines.rows, lines.columns,
+                                pitch, 1};
+    for (std::int64_t i = 0; i < lines.rows; ++i) {
+      for_lanes<float>(lines.columns, [from = lines.at(i, 0), to = wide.at(i, 0),
+                                       ahead = lines.columns](auto d, std::int64_t j) HWY_ATTR {
+        hwy::Prefetch(from + ahead + j);
+        hn::StoreU(load_widened(d, from + j), d, to + j);
+      });
     }
-    if (p.c.rows <= tile_rows) {
-      // A large b is read once, in as few streams as the processor can fetch ahead.
-      constexpr std::int64_t streams = 16;
-      for (std::int64_t k = 0; k < terms; k += streams) {
-        Product<T> slab =
-            p.part({0, p.c.rows}, {0, p.c.columns}, {k, std::min(k + streams, terms)});
-        slab.adds = p.adds || k > 0;
-        multiply_unpacked(slab);
-      }
-      return;
-    }
-  }
-  multiply_packed(p);
+    multiply<float>(
+        {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, block.chain});
+  };
+  for_each_chain(p, [&](const Product<float, Stored>& part) HWY_ATTR {
+    for_each_block(part, p.c.rows <= 24 ? 16 << 10 : block_bytes,
+                   [&](Range columns) HWY_ATTR { multiply_block(part.columns_of(columns)); });
+  });
 }
 
 void multiply_singles(const Product<float>& product) { multiply(product); }
 void multiply_doubles(const Product<double>& product) { multiply(product); }
+void multiply_bf16(const Product<float, Bf16Bits>& product) { multiply_half(product); }
+void multiply_f16(const Product<float, F16Bits>& product) { multiply_half(product); }
+void copy_singles(const Matrix<const float>& source, const Matrix<float>& target) {
+  put_matrix(source, target, false);
+}
 void add_singles(const Matrix<const float>& source, const Matrix<float>& target) {
   put_matrix(source, target, true);
 }
@@ -321,6 +408,9 @@ namespace spool::detail::cpu {
 
 HWY_EXPORT(multiply_singles);
 HWY_EXPORT(multiply_doubles);
+HWY_EXPORT(multiply_bf16);
+HWY_EXPORT(multiply_f16);
+HWY_EXPORT(copy_singles);
 HWY_EXPORT(add_singles);
 HWY_EXPORT(add_doubles);
 
@@ -329,6 +419,17 @@ void multiply_alone(const Product<float>& product) {
 }
 void multiply_alone(const Product<double>& product) {
   HWY_DYNAMIC_DISPATCH(multiply_doubles)(product);
+}
+template <>
+void multiply_alone(const Product<float, Bf16Bits>& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_bf16)(product);
+}
+template <>
+void multiply_alone(const Product<float, F16Bits>& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_f16)(product);
+}
+void copy_matrix(const Matrix<const float>& source, const Matrix<float>& target) {
+  HWY_DYNAMIC_DISPATCH(copy_singles)(source, target);
 }
 void add_matrix(const Matrix<const float>& source, const Matrix<float>& target) {
   HWY_DYNAMIC_DISPATCH(add_singles)(source, target);

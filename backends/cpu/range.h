@@ -19,11 +19,14 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t size) {
   return divide_up(count, size) * size;
 }
 
+/// The size of the fewest equal pieces of `count` that are at most `most`, a multiple of `unit`.
+constexpr std::int64_t even_piece(std::int64_t count, std::int64_t most, std::int64_t unit) {
+  return count <= most ? count : round_up(divide_up(count, divide_up(count, most)), unit);
+}
+
 /// Share `part` of `parts` nearly equal shares of 0 .. `count`.
-constexpr Range share_of(std::int64_t count, int part, int parts) {
-  const auto edge = [&](int n) {
-    return count / parts * n + std::min<std::int64_t>(n, count % parts);
-  };
+constexpr Range share_of(std::int64_t count, std::int64_t part, std::int64_t parts) {
+  const auto edge = [&](std::int64_t n) { return count / parts * n + std::min(n, count % parts); };
   return {edge(part), edge(part + 1)};
 }
 

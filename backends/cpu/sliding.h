@@ -21,7 +21,7 @@ struct Sliding {
         outputs(y.columns / groups),
         terms(window.kernel.height * window.kernel.width * channels) {}
 
-  /// For stride 1: the convolution of y that gives the gradient of x, once the taps are reversed.
+  /// The convolution of y that gives the gradient of x.
   Sliding backwards() const {
     const auto margin = [&](int axis) {
       return (window.kernel[axis] - 1) * window.dilation[axis] - window.padding[axis];
@@ -30,24 +30,51 @@ struct Sliding {
     std::swap(back.x, back.y);
     std::swap(back.size, back.result_size);
     std::swap(back.channels, back.outputs);
+    std::swap(back.window.stride, back.spread);
     back.terms = terms / channels * outputs;
     back.window.padding = {margin(0), margin(1)};
+    back.is_reversed = true;
     return back;
   }
 
-  bool is_depthwise() const { return groups > 1 && channels == 1 && outputs == 1; }
+  /// How many pixels the windows of so many neighbouring places span along an axis.
+  std::int64_t reach(int axis, std::int64_t places) const {
+    return (places - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis] +
+           1;
+  }
+  /// Whether all windows lie on pixels.
+  bool is_unpadded() const {
+    return window.padding == 0 && spread == 1 && reach(0, result_size.height) <= size.height &&
+           reach(1, result_size.width) <= size.width;
+  }
   /// Whether the pixels are the windows.
   bool is_pointwise() const {
-    return window.kernel == 1 && window.stride == 1 && window.padding == 0;
+    return window.kernel == 1 && window.stride == 1 && window.padding == 0 && groups == 1;
   }
-  bool has_large_weights() const { return terms * outputs > (1 << 16); }
+  bool is_depthwise() const { return groups > 1 && channels == 1 && outputs == 1; }
+  bool has_narrow_groups() const { return groups > 1 && channels <= 8 && outputs <= 8; }
+
+  /// The numbers that a band holds for a pixel. Pixels that lay a multiple of 1 KB apart would
+  /// compete for a few sets of L1.
+  std::int64_t band_pitch() const {
+    const std::int64_t count = has_narrow_groups() ? channels * y.columns : x.columns;
+    return count % 128 == 0 ? count + 16 : count;
+  }
+
+  /// A panel is the outputs that are computed together, all of one group.
+  static constexpr std::int64_t panel_width = 64;
+  /// How many weights stay in L2 beside a band.
+  static constexpr std::int64_t kept_weights = 160 << 10;
+  std::int64_t panels() const { return groups * divide_up(outputs, panel_width); }
+  Range outputs_of_panel(std::int64_t panel) const {
+    const std::int64_t each = divide_up(outputs, panel_width);
+    const Range group = outputs_of(panel / each);
+    const std::int64_t first = group.begin + panel % each * panel_width;
+    return {first, std::min(first + panel_width, group.end)};
+  }
+
   Range channels_of(std::int64_t group) const { return {group * channels, (group + 1) * channels}; }
   Range outputs_of(std::int64_t group) const { return {group * outputs, (group + 1) * outputs}; }
-
-  /// How many places go together: enough that the weights are worth packing for them.
-  std::int64_t block() const {
-    return has_large_weights() ? 384 : std::clamp<std::int64_t>(1024 / terms, 2, 16) * 48;
-  }
   std::int64_t work_for_each_place() const { return groups * terms * (outputs + 4) / 2; }
 
   KernelWindow window;
@@ -59,6 +86,33 @@ struct Sliding {
   std::int64_t channels;  // these three are of one group
   std::int64_t outputs;
   std::int64_t terms;
+  Size2d spread = 1;              // how far apart the pixels count as lying, with zeros between
+  bool is_reversed = false;       // the first weight goes with the last tap
+  bool has_taps_outside = false;  // the terms go tap by tap, and not channel by channel
+};
+
+/// The places in runs of about one length: whole rows, or pieces of a long one.
+struct Bands {
+  Bands(const Sliding& s, std::int64_t places)
+      : width(s.result_size.width),
+        all_rows(s.y.rows / width),
+        columns(even_piece(width, std::max<std::int64_t>(places, 256), 24)),
+        pieces(divide_up(width, columns)),
+        runs(pieces > 1 ? all_rows : std::min(divide_up(s.y.rows, places), all_rows)),
+        count(runs * pieces) {}
+
+  /// The rows, counted through the batch, and the columns.
+  std::pair<Range, Range> operator[](std::int64_t n) const {
+    const std::int64_t left = n % pieces * columns;
+    return {share_of(all_rows, n / pieces, runs), {left, std::min(left + columns, width)}};
+  }
+
+  std::int64_t width;
+  std::int64_t all_rows;
+  std::int64_t columns;
+  std::int64_t pieces;  // of a row
+  std::int64_t runs;    // of rows
+  std::int64_t count;
 };
 
 }  // namespace spool::detail::cpu

@@ -6,8 +6,7 @@
 #include "spool/backends/cpu/winograd.h"
 
 #include "spool/backends/cpu/kernel_memory.h"
-#include "spool/backends/cpu/parallel.h"
-#include "spool/core/tensor/view.h"
+#include "spool/backends/cpu/layers_of_sums.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/winograd.cpp"
@@ -17,6 +16,8 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
+
+using winograd::Planes;
 
 // The maps, each from `inputs` vectors to `outputs` vectors.
 
@@ -104,21 +105,6 @@ HWY_INLINE void transform(std::int64_t count, const Source& source, const Target
   }
 }
 
-/// Sixteen matrices, one after another.
-struct Planes {
-  Matrix<float> operator[](int n) const {
-    return {first.data + n * step, first.rows, first.columns, first.row_stride,
-            first.column_stride};
-  }
-  /// Row i of plane n, for any n.
-  auto row(std::int64_t i) const {
-    return [data = first.at(i, 0), distance = step](int n) { return data + n * distance; };
-  }
-
-  Matrix<float> first;
-  std::int64_t step;
-};
-
 /// Calls `visit(i, square)` for tile i of `tiles`, counted from their first. `square(n)` is pixel n
 /// of the Side x Side of `image` that begin `margin` before the tile, or else `outside`.
 template <int Side, class Visit>
@@ -172,17 +158,13 @@ struct TileBlock {
   Planes y;
 };
 
-// In these, `weights` is the first of 16 or 9 planes [channels, outputs] that have no gaps.
+// In these, `weights` is 16 planes [channels, outputs].
 
-Planes planes_from(const Matrix<float>& weights) {
-  return {weights, weights.rows * weights.columns};
-}
-
-void convolve_tiles(const Sliding& s, const Matrix<float>& weights, const float* bias,
-                    Range tiles) {
+void convolve_tiles(const Sliding& s, const Planes& weights, const float* bias, Range tiles) {
   const TileBlock block(s, tiles);
-  for (int n = 0; n < 16; ++n)
-    multiply_alone({block.x[n], planes_from(weights)[n], block.y[n], false});
+  for (int n = 0; n < 16; ++n) {
+    multiply_alone({block.x[n], weights[n], block.y[n], false, long_chain(s.channels)});
+  }
   const float* start = bias != nullptr ? bias : block.zeros;
   for_each_square<2>(s, tiles, s.y, s.result_size, 0, block.unused,
                      [start, planes = block.y](std::int64_t i, const auto& square) HWY_ATTR {
@@ -190,14 +172,16 @@ void convolve_tiles(const Sliding& s, const Matrix<float>& weights, const float*
                      });
 }
 
-void sum_tiles(const Sliding& s, const Matrix<float>& weights, bool adds, Range tiles) {
+void sum_tiles(const Sliding& s, const Planes& weights, bool adds, Range tiles) {
   const TileBlock block(s, tiles);
   for_each_square<2>(s, tiles, s.y, s.result_size, 0, block.zeros,
                      [planes = block.y](std::int64_t i, const auto& square) HWY_ATTR {
                        transform<FromResults>(planes.first.columns, square, planes.row(i), nullptr);
                      });
-  for (int n = 0; n < 16; ++n)
-    multiply_alone({block.x[n].transposed(), block.y[n], planes_from(weights)[n], adds});
+  for (int n = 0; n < 16; ++n) {
+    multiply_alone(
+        {block.x[n].transposed(), block.y[n], weights[n], adds, long_chain(tiles.size())});
+  }
 }
 
 // These map `count` numbers of each plane. Planes are `step` apart, and taps `tap_step`.
@@ -237,14 +221,16 @@ std::int64_t tiles_of(const Sliding& s) {
 
 bool has_small_weights(const Sliding& s) { return s.channels * s.outputs <= 4096; }
 
-/// The tiles in nearly equal blocks, of which each thread has as many. Where the weights' planes
-/// fit L2, a block's fit beside them; else a block is enough to be worth fetching those for.
+/// The tiles in nearly equal blocks, whose number is a multiple of `multiple` if they stay long
+/// enough. Where the weights' planes fit L2, a block's fit beside them; else a block is enough to
+/// be worth fetching those for.
 struct Blocks {
-  Blocks(const Sliding& s, int threads) : tiles(tiles_of(s)) {
+  Blocks(const Sliding& s, int multiple) : tiles(tiles_of(s)) {
+    const bool is_small = has_small_weights(s);
     const std::int64_t most =
-        has_small_weights(s) ? std::clamp<std::int64_t>(512 / (s.channels + s.outputs), 4, 8) * 6
-                             : 96;
-    count = round_up(divide_up(tiles, most), std::min<std::int64_t>(threads, divide_up(tiles, 24)));
+        is_small ? std::clamp<std::int64_t>(512 / (s.channels + s.outputs), 4, 8) * 6 : 192;
+    count = round_up(divide_up(tiles, most),
+                     std::min<std::int64_t>(multiple, divide_up(tiles, is_small ? 24 : 192)));
     size = round_up(divide_up(tiles, count), 6);
     count = divide_up(tiles, size);
     work_each = 8 * size * s.channels * s.outputs;
@@ -258,6 +244,26 @@ struct Blocks {
   std::int64_t work_each;
 };
 
+/// Calls `body(part, outputs, task)` for each task and each share of the outputs, where `part` is
+/// the convolution that gives those. The outputs are cut only if there are too few tasks.
+template <class Body>
+void share_tasks(const Backend& backend, const Sliding& s, std::int64_t tasks,
+                 std::int64_t work_each, const Body& body) {
+  const std::int64_t units = std::max<std::int64_t>(s.outputs / 32, 1);
+  const int threads = parts_for(backend.threads(), tasks * work_each);
+  const std::int64_t cuts = std::min<std::int64_t>(cuts_for(threads, tasks), units);
+  for_each_range(threads, tasks * cuts, work_each / cuts, [&](Range range) {
+    for (std::int64_t n = range.begin; n < range.end; ++n) {
+      const Range own = share_of(units, n / tasks, cuts);
+      const Range outputs = {own.begin * 32, own.end == units ? s.outputs : own.end * 32};
+      Sliding part = s;
+      part.y = s.y.columns_of(outputs);
+      part.outputs = outputs.size();
+      body(part, outputs, n % tasks);
+    }
+  });
+}
+
 /// Taps are outermost. Within one, small weights lie as products want them, and large ones as they
 /// came, since products pack those anyway.
 Strides layout_for(const Sliding& s, const Tensor& weight) {
@@ -265,8 +271,9 @@ Strides layout_for(const Sliding& s, const Tensor& weight) {
   return dense_strides(weight.shape(), by_rows ? Strides{1, 2, 4, 3} : Strides{2, 1, 4, 3});
 }
 
-Matrix<float> first_plane(const Sliding& s, float* data, const Strides& layout) {
-  return {data, s.channels, s.outputs, layout[1], layout[0]};
+Planes planes_of(const Sliding& s, float* data, const Strides& layout, Range outputs) {
+  const Matrix<float> first = {data, s.channels, s.outputs, layout[1], layout[0]};
+  return {first.columns_of(outputs), s.channels * s.outputs};
 }
 
 /// Calls `body(start, count)` on shares of a plane of weights, none shorter than a vector.
@@ -291,12 +298,12 @@ void slide(Backend& backend, const Sliding& s, const Tensor& weight, Taps order,
                                          step, count);
   });
   const Blocks blocks(s, backend.threads());
-  for_each_range(backend.threads(), blocks.count, blocks.work_each, [&](Range share) {
-    for (std::int64_t n = share.begin; n < share.end; ++n) {
-      HWY_DYNAMIC_DISPATCH(convolve_tiles)(s, first_plane(s, data_of<float>(planes), layout), bias,
-                                           blocks[n]);
-    }
-  });
+  share_tasks(backend, s, blocks.count, blocks.work_each,
+              [&](const Sliding& part, Range outputs, std::int64_t block) {
+                HWY_DYNAMIC_DISPATCH(convolve_tiles)
+                (part, planes_of(s, data_of<float>(planes), layout, outputs),
+                 bias != nullptr ? bias + outputs.begin : nullptr, blocks[block]);
+              });
 }
 
 }  // namespace
@@ -319,28 +326,23 @@ void input_grad(Backend& backend, const Sliding& s, const Tensor& weight) {
 void weight_grad(Backend& backend, const Sliding& s, Destination dweight) {
   const Strides layout = layout_for(s, dweight.tensor());
   const std::int64_t step = s.channels * s.outputs;
-  const Blocks blocks(s, backend.threads());
-  // Each share has sums of its own, so large weights get no more shares than there are threads.
-  const auto parts = static_cast<int>(std::min<std::int64_t>(backend.threads(), blocks.count));
-  const auto pieces = static_cast<int>(
-      parts > 1 && has_small_weights(s) ? std::clamp<std::int64_t>(blocks.count / parts / 8, 1, 4)
-                                        : 1);
-  const int shares = parts * pieces;
-  const Tensor sums = backend.empty({shares, 16, step}, DType::f32);
-  for_each_piece(parts, pieces, [&](int piece) {
-    const Range share = share_of(blocks.count, piece, shares);
-    const Matrix<float> own = first_plane(s, matrix_of<float>(sums, piece).data, layout);
-    for (std::int64_t n = share.begin; n < share.end; ++n)
-      HWY_DYNAMIC_DISPATCH(sum_tiles)(s, own, n > share.begin, blocks[n]);
-  });
+  const int most_layers = layers_of_sums(tiles_of(s) / 512);
+  const Blocks blocks(s, most_layers);
+  const int layers = layers_of_sums(std::min<std::int64_t>(most_layers, blocks.count));
+  const Tensor sums = backend.empty({layers, 16, step}, DType::f32);
+  share_tasks(backend, s, layers, blocks.count / layers * blocks.work_each,
+              [&](const Sliding& part, Range outputs, std::int64_t layer) {
+                const Planes own =
+                    planes_of(s, matrix_of<float>(sums, layer).data, layout, outputs);
+                const Range share = share_of(blocks.count, layer, layers);
+                for (std::int64_t n = share.begin; n < share.end; ++n)
+                  HWY_DYNAMIC_DISPATCH(sum_tiles)(part, own, n > share.begin, blocks[n]);
+              });
+  const Tensor planes = add_layers(backend, sums);
   with_overwritten_output(backend, dweight, layout, DType::f32, [&](const Tensor& taps) {
     share_plane(backend, s, [&](std::int64_t start, std::int64_t count) {
-      const auto part_of = [&](int n) {
-        return matrix_of<float>(sums, n).columns_of({start, start + count});
-      };
-      for (int n = 1; n < shares; ++n) add_matrix(part_of(n), part_of(0));
-      HWY_DYNAMIC_DISPATCH(planes_to_taps)(part_of(0).data, data_of<float>(taps) + start, step,
-                                           count);
+      HWY_DYNAMIC_DISPATCH(planes_to_taps)
+      (data_of<float>(planes) + start, data_of<float>(taps) + start, step, count);
     });
   });
 }

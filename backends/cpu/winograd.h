@@ -8,6 +8,21 @@
 
 namespace spool::detail::cpu::winograd {
 
+/// Sixteen matrices, one after another.
+struct Planes {
+  Matrix<float> operator[](int n) const {
+    return {first.data + n * step, first.rows, first.columns, first.row_stride,
+            first.column_stride};
+  }
+  /// Row i of plane n, for any n.
+  auto row(std::int64_t i) const {
+    return [data = first.at(i, 0), distance = step](int n) { return data + n * distance; };
+  }
+
+  Matrix<float> first;
+  std::int64_t step;
+};
+
 /// Whether it applies, and saves more than its transforms cost.
 bool suits(const Sliding& s);
 

@@ -20,7 +20,7 @@ constexpr double stacks_share = 0.12;
 bool is_term(const Call& call, const PassOptions& options) {
   if (call.is_product())
     return call.outputs[0].shape().rank() == 2 && call.inputs[1].shape()[0] <= most_rows;
-  return call.is_map() && options.host_threads > 1 && call.map().formula->terms() != nullptr &&
+  return call.is_map() && options.host_threads > 0 && call.map().formula->terms() != nullptr &&
          !call.may_fail && call.outputs.size() == 1 && has_axis(call.map().along, 0) &&
          call.map().shape->count() > 0 && call.map().shape->count() <= most_elements &&
          call.outputs[0].dtype() == compute_dtype(call.outputs[0].dtype());

@@ -21,14 +21,15 @@ void drop_dead_calls(Plan& plan);
 /// Has the formulas that read a large, cheap function of small tensors compute it themselves.
 void inline_expansions(Plan& plan);
 /// Makes one large product of the small ones that add up to one tensor, as a recurrent weight's
-/// gradient does. Where there will be parts, it does the same for sums over the batch.
+/// gradient does. On the host, it does the same for sums over the batch.
 void gather_terms(Plan& plan, const PassOptions& options);
-/// Transposes a matrix once, where many products would each have to.
-void transpose_weights(Plan& plan, const PassOptions& options);
 /// Joins nearby formulas over one shape.
 void fuse_formulas(Plan& plan);
-/// Cuts whole runs of calls by row, so that threads meet only at the end of each run.
-void split_into_parts(Plan& plan, const PassOptions& options);
+/// Cuts whole runs of calls by row, so that their tensors stay in the cache and threads meet only
+/// at the end of each run. The threads decide nothing that changes a result.
+void split_into_grains(Plan& plan, const PassOptions& options);
+/// Copies a matrix into panels once, where many products would each have to.
+void pack_weights(Plan& plan, const PassOptions& options);
 /// Has formulas read their variable numbers from `Plan::number_buffer`, since a device's graph has
 /// the arguments of its kernels built in.
 void load_numbers(Plan& plan);
@@ -43,13 +44,15 @@ inline void optimize(Plan& plan, const PassOptions& options) {
   drop_dead_calls(plan);
   inline_expansions(plan);
   gather_terms(plan, options);
-  if (options.host_threads > 0) transpose_weights(plan, options);
   // Outputs that the first round leaves dead have kept some formulas from growing.
   for (int round = 0; round < 2; ++round) {
     fuse_formulas(plan);
     drop_dead_calls(plan);
   }
-  if (options.host_threads > 1) split_into_parts(plan, options);
+  if (options.host_threads > 0) {
+    split_into_grains(plan, options);
+    pack_weights(plan, options);
+  }
   if (plan.number_buffer >= 0) load_numbers(plan);
   plan_memory(plan);
 }

@@ -63,8 +63,10 @@ struct Call {
   int moment = 0;            // what `PlanFault` says if it does
   std::string_view layer{};  // for errors
 
-  // Neighbours with one `section` lie part by part, and their parts may run at the same time.
+  // Neighbours with one `section` lie grain by grain. A part is a run of grains, and parts may run
+  // at the same time.
   int section = -1;
+  int grain = 0;
   int part = 0;
 
   bool is_map() const { return std::holds_alternative<operation::Map>(operation); }
@@ -116,7 +118,7 @@ struct Buffer {
   Role role = Role::temporary;
   bool is_written = false;
   bool outlasts_faults = false;  // a result that the caller gets even if a later call fails
-  int part = -1;                 // the only one that touches it, if any
+  bool is_of_one_grain = false;  // in any section, only one grain touches it
   Bytes reach{};
 };
 

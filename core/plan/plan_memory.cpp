@@ -88,7 +88,7 @@ Placement place(Plan& plan, std::span<Call* const> calls) {
       const Buffer& buffer = plan.buffers[use.buffer];
       std::int64_t& start = placement.starts[use.buffer];
       if (buffer.role != Buffer::Role::temporary || start >= 0) return;
-      if (buffer.part >= 0) start = own.take(room_for(buffer));
+      if (buffer.is_of_one_grain) start = own.take(room_for(buffer));
       if (start < 0) start = open.take(room_for(buffer));
       if (start >= 0) return;
       start = open.take_ending_at(placement.size);
@@ -98,7 +98,7 @@ Placement place(Plan& plan, std::span<Call* const> calls) {
       const Buffer& buffer = plan.buffers[use.buffer];
       if (buffer.role != Buffer::Role::temporary || --uses[use.buffer] > 0) return;
       const std::int64_t start = placement.starts[use.buffer];
-      Gaps& gaps = call->section < 0 ? open : buffer.part >= 0 ? own : waiting;
+      Gaps& gaps = call->section < 0 ? open : buffer.is_of_one_grain ? own : waiting;
       gaps.give({start, start + room_for(buffer)});
     });
   }

@@ -49,7 +49,8 @@ std::string to_string(const Plan& plan, const Call& call) {
 std::string to_string(const Plan& plan) {
   std::string text = fmt::format("a block of {} bytes\n", plan.buffers[0].reach.end);
   for (const Call& call : plan.calls) {
-    if (call.section >= 0) text += fmt::format("  section {}, part {}: ", call.section, call.part);
+    if (call.section >= 0)
+      text += fmt::format("  section {}, grain {}: ", call.section, call.grain);
     if (!call.layer.empty()) text += fmt::format("{}: ", call.layer);
     text += to_string(plan, call) + "\n";
   }

@@ -244,7 +244,7 @@ PreparedPlan::PreparedPlan(const Transcript& transcript, const Ending& ending,
   plan_.calls.shrink_to_fit();
   routine_ = backend.prepare(plan_);
 
-  figures.planned_calls = std::ranges::count(plan_.calls, 0, &Call::part);
+  figures.planned_calls = std::ranges::count(plan_.calls, 0, &Call::grain);
   for (const Buffer& buffer : plan_.buffers) {
     if (buffer.role == Buffer::Role::temporary || buffer.role == Buffer::Role::result)
       figures.planned_bytes += buffer.reach.end;

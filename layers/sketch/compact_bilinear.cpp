@@ -62,9 +62,7 @@ struct ByPairs {
                         const Visit& visit) {
     constexpr std::int64_t elements = std::int64_t{1} << 21;
     const std::int64_t pairs = std::max<std::int64_t>(lhs.size(2) * rhs.size(2), 1);
-    const std::int64_t piece =
-        std::min(lhs.size(0),
-                 std::max<std::int64_t>(elements / pairs, 2 * std::int64_t{c.backend().threads()}));
+    const std::int64_t piece = std::min(lhs.size(0), std::max<std::int64_t>(elements / pairs, 4));
     const Tensor products =
         c.workspace({piece, lhs.size(2), rhs.size(2)}, compute_dtype(lhs.dtype()));
     for (std::int64_t start = 0; start < lhs.size(0); start += piece) {

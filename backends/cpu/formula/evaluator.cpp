@@ -5,6 +5,7 @@
 #include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/formula/compile.h"
 #include "spool/backends/cpu/formula/sweep.h"
+#include "spool/backends/cpu/formula/transposing.h"
 #include "spool/core/formula/unmet.h"
 #include "spool/core/tensor/view.h"
 
@@ -79,6 +80,7 @@ void Evaluator::run(const FormulaCall& call, int threads) {
   const Layout layout(call);
   const std::int64_t rows = layout.across.count();
   if (is_few_terms(call, layout)) return run_term_by_term(call, threads);
+  if (try_transposing(call, layout, threads)) return;
   Cursors starts{};
   std::array<Number, max_operands> numbers;
   for (std::size_t n = 0; n < call.inputs.size() + call.outputs.size(); ++n) {
@@ -102,11 +104,11 @@ void Evaluator::run(const FormulaCall& call, int threads) {
 
   const int worth =
       parts_for(threads, rows * layout.along.count() * std::max<std::int64_t>(recipe.cost, 1));
-  const std::size_t parts = std::min<std::int64_t>(worth, std::max(tiling.groups, tiling.chunks));
+  const std::size_t parts = tiling.parts(worth);
   if (scratch_.size() < parts) scratch_.resize(parts);
   const std::span scratch(scratch_.data(), parts);
   const DenormalScope denormals(denormals_of(call));
-  sweep(recipe, layout, tiling, starts, scratch, threads);
+  sweep(recipe, layout, tiling, starts, scratch, worth);
   if (tiling.groups == 1 && tiling.chunks == 1)
     memos_.place_for(call).keep(call, recipe, scratch[0].frame);
 

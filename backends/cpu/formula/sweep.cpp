@@ -180,28 +180,33 @@ class Walker {
   Frame& frame_;
 };
 
-/// For a few long rows: the threads share each stage, and meet to combine its reductions.
+/// For a few long rows: the threads share each stage, and meet to combine its reductions. The parts
+/// are branches of the tree in which one thread would combine the chunks, so the bits are the same.
 void share_chunks(const Job& job, std::int64_t group, std::span<Scratch> scratch, int threads) {
   const int parts = static_cast<int>(scratch.size());
-  Walker leader(job, scratch[0]);
   for (const Stage& stage : job.recipe.stages) {
     for_each_part(threads, parts, [&](int part) {
+      Range chunks = {0, job.tiling.chunks};
+      for (int half = parts / 2; half > 0; half /= 2)
+        ((part & half) != 0 ? chunks.begin : chunks.end) = std::midpoint(chunks.begin, chunks.end);
       Walker walker(job, scratch[part]);
       walker.enter_group(group);
-      walker.run_stage(stage, share_of(job.tiling.chunks, part, parts));
+      walker.run_stage(stage, chunks);
       hwy::FlushStream();
     });
     for (const Reduction& reduction : stage.reductions) {
-      const Frame& total = scratch[0].frame;
-      for (const Scratch& other : scratch.subspan(1))
-        leader.combine(reduction, other.frame.buffer_of(reduction.combine));
-      for (const Scratch& other : scratch.subspan(1)) {
-        std::memcpy(other.frame.buffer_of(reduction.combine), total.buffer_of(reduction.combine),
-                    total.pitch[per_row]);
+      const auto result_of = [&](int part) {
+        return scratch[part].frame.buffer_of(reduction.combine);
+      };
+      for (int half = 1; half < parts; half *= 2) {
+        for (int part = 2 * half - 1; part < parts; part += 2 * half)
+          Walker(job, scratch[part]).combine(reduction, result_of(part - half));
       }
+      for (int part = 0; part < parts - 1; ++part)
+        std::memcpy(result_of(part), result_of(parts - 1), scratch[0].frame.pitch[per_row]);
     }
   }
-  leader.run(job.recipe.finish);
+  Walker(job, scratch.back()).run(job.recipe.finish);
 }
 
 }  // namespace
@@ -226,12 +231,23 @@ Tiling::Tiling(const Layout& layout, std::int64_t lanes, bool has_rows) {
   chunks = piece_count(layout.along, length);
 }
 
+bool Tiling::shares_chunks(int threads) const {
+  return groups % threads != 0 && groups < 4 * std::int64_t{threads} && chunks > groups;
+}
+
+std::size_t Tiling::parts(int threads) const {
+  if (!shares_chunks(threads)) return std::min<std::int64_t>(threads, groups);
+  // Branches come in powers of two, and must be many to come out even on any other number.
+  const auto team = static_cast<std::size_t>(threads);
+  return std::min(std::has_single_bit(team) ? team : std::bit_ceil(4 * team),
+                  std::bit_floor(static_cast<std::size_t>(chunks)));
+}
+
 void sweep(const Recipe& recipe, const Layout& layout, const Tiling& tiling, const Cursors& starts,
            std::span<Scratch> scratch, int threads) {
   const Job job{recipe, layout, tiling, starts};
   const int parts = static_cast<int>(scratch.size());
-  const bool shares_evenly = tiling.groups % parts == 0 || tiling.groups >= 4 * std::int64_t{parts};
-  if (!shares_evenly && tiling.chunks >= parts) {
+  if (tiling.shares_chunks(threads)) {
     for (Scratch& own : scratch) Walker(job, own).prepare();
     for (std::int64_t group = 0; group < tiling.groups; ++group)
       share_chunks(job, group, scratch, threads);

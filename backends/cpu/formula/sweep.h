@@ -13,6 +13,11 @@ namespace spool::detail::cpu {
 struct Tiling {
   Tiling(const Layout& layout, std::int64_t lanes, bool has_rows);
 
+  /// Whether so many threads share each group, since there are too few groups to go round.
+  bool shares_chunks(int threads) const;
+  /// Into how many parts `sweep` cuts the work for so many threads.
+  std::size_t parts(int threads) const;
+
   std::int64_t rows;
   std::int64_t length;
   std::int64_t groups;

@@ -6,6 +6,7 @@
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
+#include "spool/backends/cpu/formula/transposing.h"
 #include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/matrix.h"
 #include "spool/backends/cpu/parallel.h"
@@ -18,11 +19,17 @@ namespace {
 /// Outside a section, a formula with more work than this is left to the interpreter's threads.
 constexpr std::int64_t most_work_alone = 2 << 20;
 
-std::vector<const Call*> calls_to_compile(const Plan& plan, int threads) {
+/// The interpreter transposes faster than machine code, once it is worth calling.
+constexpr std::int64_t largest_copy = 4096;
+
+std::vector<const Call*> calls_to_compile(const Plan& plan) {
   std::vector<const Call*> calls;
   for (const Call& call : plan.calls) {
-    if (call.is_map() && (call.section >= 0 || threads == 1 || work_of(call) <= most_work_alone))
-      calls.push_back(&call);
+    if (!call.is_map()) continue;
+    const bool is_large = is_identity(*call.map().formula)
+                              ? call.map().shape->count() > largest_copy
+                              : work_of(call) > most_work_alone;
+    if (call.section >= 0 || !is_large) calls.push_back(&call);
   }
   return calls;
 }
@@ -33,23 +40,28 @@ bool runs_together(const Call& a, const Call& b) {
   return a.section == b.section && (a.section >= 0 || !HWY_IS_ASAN);
 }
 
-Product<float> product_of(const Call& call, const std::array<std::byte*, 3>& starts) {
+/// Of a call that has at most one leading axis.
+Product<float> product_of(const Call& call, const std::array<std::byte*, 3>& starts,
+                          std::int64_t item) {
   const auto matrix = [&](std::size_t n) {
-    const Access& access = call.operand(n);
-    return Matrix<float>{reinterpret_cast<float*>(starts.at(n)), access.shape()[0],
-                         access.shape()[1], access.strides()[0], access.strides()[1]};
+    const Access& x = call.operand(n);
+    return Matrix<float>{reinterpret_cast<float*>(starts.at(n)) + item * x.strides()[0],
+                         x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
   };
   return {matrix(0), matrix(1), matrix(2), call.outputs[0].request == Request::add};
 }
 
-/// Whether one thread does the call as a single product in f32, which then needs no tensors.
-bool is_plain_product(const Call& call) {
-  const auto is_plain = [](const Access& matrix) {
-    return matrix.dtype() == DType::f32 && matrix.shape().rank() == 2;
+/// How many products in f32 the call is, if one thread does them all. It then needs no tensors.
+std::int64_t plain_products_in(const Call& call) {
+  const auto is_plain = [](const Access& x) {
+    return x.dtype() == DType::f32 && x.shape().rank() <= 3;
   };
-  return call.is_product() && std::ranges::all_of(call.inputs, is_plain) &&
-         is_plain(call.outputs[0]) &&
-         (call.section >= 0 || parts_for(2, product_of(call, {}).work()) == 1);
+  if (!call.is_product() || !std::ranges::all_of(call.inputs, is_plain) ||
+      !is_plain(call.outputs[0]))
+    return 0;
+  const std::int64_t items = call.outputs[0].shape().before(-2).count();
+  const bool is_small = parts_for(2, items * product_of(call, {}, 0).work()) == 1;
+  return call.section >= 0 || is_small ? items : 0;
 }
 
 class HostRoutine final : public Routine {
@@ -74,12 +86,15 @@ class HostRoutine final : public Routine {
     }
     for (std::size_t n = 0; n < plan.calls.size(); ++n) {
       const Call& call = plan.calls[n];
-      steps_[n].is_plain_product = is_plain_product(call);
+      steps_[n].plain_products = plain_products_in(call);
       const bool begins = n == 0 || !runs_together(plan.calls[n - 1], call);
-      if (begins) runs_.push_back({n});
-      if (!begins && call.part != plan.calls[n - 1].part) runs_.back().push_back(n);
-      if (n + 1 == plan.calls.size() || !runs_together(call, plan.calls[n + 1]))
-        runs_.back().push_back(n + 1);
+      if (begins) runs_.emplace_back();
+      Run& run = runs_.back();
+      if (begins || call.part != plan.calls[n - 1].part) run.parts.push_back(run.grains.size());
+      if (begins || call.grain != plan.calls[n - 1].grain) run.grains.push_back(n);
+      if (n + 1 < plan.calls.size() && runs_together(call, plan.calls[n + 1])) continue;
+      run.parts.push_back(run.grains.size());
+      run.grains.push_back(n + 1);
     }
   }
 
@@ -93,12 +108,13 @@ class HostRoutine final : public Routine {
       addresses_[place] = starts_[access->buffer] + access->offset_now();
     code_.reread_variables();
     const PoisonedBlock block(buffers[0]);
-    for (const std::vector<std::size_t>& edges : runs_) {
+    for (const Run& run : runs_) {
+      const std::vector<std::size_t>& edges = run.grains;
       const auto calls = std::span(plan_.calls).subspan(edges[0], edges.back() - edges[0]);
       block.with_open(calls, [&] {
         std::size_t step = edges[0];
         edges.size() == 2 ? run_steps(backend, step, edges[1], buffers)
-                          : run_section(backend.threads(), edges, buffers);
+                          : run_section(backend.threads(), run, buffers);
       });
     }
   }
@@ -108,7 +124,12 @@ class HostRoutine final : public Routine {
     MachineCode::Kernel kernel = nullptr;
     std::size_t first_address = 0;
     Denormals denormals = Denormals::flush;
-    bool is_plain_product = false;
+    std::int64_t plain_products = 0;
+  };
+  /// A section, or the steps between two. Each list ends with where its last entry ends.
+  struct Run {
+    std::vector<std::size_t> grains;  // the first step of each
+    std::vector<std::size_t> parts;   // the first grain of each
   };
   struct Use {
     std::size_t place;  // among the addresses
@@ -121,36 +142,39 @@ class HostRoutine final : public Routine {
     thread_local KernelMemory scratch;
     DenormalScope mode(Denormals::flush);
     for (void* const slots = scratch.hold<std::byte>(code_.scratch_bytes); step < end; ++step) {
-      const auto [kernel, first_address, denormals, is_product] = steps_[step];
+      const auto [kernel, first_address, denormals, products] = steps_[step];
       const Call& call = plan_.calls[step];
       mode.set(denormals);
-      if (is_product) {
+      if (products > 0) {
         const auto start = [&](const Access& x) { return starts_[x.buffer] + x.offset_now(); };
-        multiply_alone(product_of(
-            call, {start(call.inputs[0]), start(call.inputs[1]), start(call.outputs[0])}));
+        const std::array starts = {start(call.inputs[0]), start(call.inputs[1]),
+                                   start(call.outputs[0])};
+        for (std::int64_t item = 0; item < products; ++item)
+          multiply_alone(product_of(call, starts, item));
       } else if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants)) {
         issue(backend, call, buffers);
       }
     }
   }
 
-  /// Of several parts' faults, it throws the one that a single thread would have met first.
-  void run_section(int threads, const std::vector<std::size_t>& edges,
-                   std::span<const Tensor> buffers) const {
+  /// Of several grains' faults, it throws the one that the uncut calls would have met first.
+  void run_section(int threads, const Run& run, std::span<const Tensor> buffers) const {
     std::mutex mutex;
     std::exception_ptr failure;
-    std::pair<std::size_t, int> first_place;
-    for_each_part(threads, static_cast<int>(edges.size()) - 1, [&](int part) {
+    std::pair<std::size_t, std::size_t> first_place;
+    for_each_part(threads, static_cast<int>(run.parts.size()) - 1, [&](int part) {
       thread_local CpuBackend alone(Device(), 1);
-      std::size_t step = edges[part];
-      try {
-        run_steps(alone, step, edges[part + 1], buffers);
-      } catch (const Error&) {
-        const std::lock_guard guard(mutex);
-        const std::pair place(step - edges[part], part);
-        if (failure && first_place < place) return;
-        failure = std::current_exception();
-        first_place = place;
+      for (std::size_t grain = run.parts[part]; grain < run.parts[part + 1]; ++grain) {
+        std::size_t step = run.grains[grain];
+        try {
+          run_steps(alone, step, run.grains[grain + 1], buffers);
+        } catch (const Error&) {
+          const std::lock_guard guard(mutex);
+          const std::pair place(step - run.grains[grain], grain);
+          if (failure && first_place < place) continue;
+          failure = std::current_exception();
+          first_place = place;
+        }
       }
     });
     if (failure) std::rethrow_exception(failure);
@@ -159,8 +183,7 @@ class HostRoutine final : public Routine {
   const Plan& plan_;
   MachineCode code_;
   std::vector<Step> steps_;  // one for each call
-  // For each run of steps, where each part begins, and where the last ends.
-  std::vector<std::vector<std::size_t>> runs_;
+  std::vector<Run> runs_;
   std::vector<void*> addresses_;
   std::vector<std::vector<Use>> uses_{plan_.buffers.size()};
   std::vector<std::pair<std::size_t, const Access*>> moving_uses_;  // whose offsets are variables
@@ -170,7 +193,7 @@ class HostRoutine final : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> CpuBackend::prepare(const Plan& plan) {
-  return std::make_unique<HostRoutine>(plan, calls_to_compile(plan, threads()));
+  return std::make_unique<HostRoutine>(plan, calls_to_compile(plan));
 }
 
 }  // namespace spool::detail::cpu

@@ -1,0 +1,306 @@
+// The windows of a band are a matrix [places, terms] that is never written out. Times the weights
+// it gives the results, and its transpose times their gradient gives the weights'. Where a group
+// has too few outputs to fill a vector, vectors run across the groups instead.
+
+#include "spool/backends/cpu/direct.h"
+
+#include <span>
+
+#include "spool/backends/cpu/layers_of_sums.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/backends/cpu/direct.cpp"
+#include <hwy/foreach_target.h>
+
+// After foreach_target.h.
+#include <hwy/cache_control.h>
+
+#include "spool/backends/cpu/band-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::cpu::HWY_NAMESPACE {
+
+using Offsets = std::span<const std::int64_t>;
+
+constexpr std::int64_t float_lanes = hn::MaxLanes(Full<float>());
+
+/// c = start + a b, or c += a b, for the matrix a(i, k) = data[rows[i] + columns[k]].
+struct OffsetProduct {
+  const float* data;
+  Offsets rows;
+  Offsets columns;
+  Matrix<const float> b;  // by rows, which can be read up to a whole vector
+  Matrix<float> c;        // by rows
+  const float* start;     // a row like b's
+  bool adds;
+};
+
+template <int Rows, int Vectors>
+HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct p) {
+  const Full<float> d;
+  constexpr std::int64_t width = Vectors * float_lanes;
+  for (std::int64_t i = 0; i < p.c.rows; i += Rows) {
+    // The last tile computes its last row several times.
+    const std::int64_t count = std::min<std::int64_t>(Rows, p.c.rows - i);
+    const float* rows[Rows];
+    hn::Vec<Full<float>> sums[Rows * Vectors];
+    unrolled<Rows>([&](int n) { rows[n] = p.data + p.rows[std::min(i + n, p.c.rows - 1)]; });
+    unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+      sums[n] = hn::LoadU(d, p.start + n % Vectors * float_lanes);
+      hwy::Prefetch(p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes);
+    });
+    const float* b = p.b.data;
+    for (const std::int64_t column : p.columns) {
+      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+        sums[n] = hn::MulAdd(hn::Set(d, rows[n / Vectors][column]),
+                             hn::LoadU(d, b + n % Vectors * float_lanes), sums[n]);
+      });
+      b += p.b.row_stride;
+    }
+    if (count == Rows && p.c.columns == width) {
+      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+        float* place = p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes;
+        hn::StoreU(p.adds ? hn::Add(hn::LoadU(d, place), sums[n]) : sums[n], d, place);
+      });
+    } else {
+      std::array<float, Rows * width> tile;
+      unrolled<Rows * Vectors>([&](int n)
+                                   HWY_ATTR { hn::StoreU(sums[n], d, &tile[n * float_lanes]); });
+      put_matrix<float>({tile.data(), count, p.c.columns, width, 1}, p.c.rows_of({i, i + count}),
+                        p.adds);
+    }
+  }
+}
+
+void multiply_by_offsets(const OffsetProduct& whole) {
+  constexpr bool has_32_registers = float_lanes == 16;
+  constexpr std::int64_t width = (has_32_registers ? 4 : 2) * float_lanes;
+  for (std::int64_t j = 0; j < whole.c.columns; j += width) {
+    OffsetProduct p = whole;
+    p.c = whole.c.columns_of({j, std::min(j + width, whole.c.columns)});
+    p.b.data += j;
+    p.start += j;
+    const std::int64_t vectors = divide_up(p.c.columns, float_lanes);
+    if (vectors == 1) multiply_offset_tiles<8, 1>(p);
+    if (vectors == 2) multiply_offset_tiles<6, 2>(p);
+    if constexpr (has_32_registers) {
+      if (vectors == 3) multiply_offset_tiles<6, 3>(p);
+      if (vectors == 4) multiply_offset_tiles<6, 4>(p);
+    }
+  }
+}
+
+/// Copies `b` by rows, which are filled up to whole vectors.
+Matrix<const float> as_panel(const Matrix<const float>& b, float* room, bool is_there = false) {
+  const Matrix<float> panel = {room, b.rows, b.columns, round_up(b.columns, float_lanes), 1};
+  if (is_there) return panel;
+  if (panel.row_stride > b.columns) std::fill_n(room, b.rows * panel.row_stride, 0.0F);
+  put_matrix(b, panel, false);
+  return panel;
+}
+
+void convolve_bands(const Sliding& s, const Matrix<const float>& weight, const float* bias,
+                    const Bands& bands, Range share, Range panels) {
+  Windows windows(s, bands);
+  const std::int64_t chain = even_piece(s.terms, 768, 1);
+  const std::int64_t each_panel = s.terms * round_up(s.outputs_of_panel(0).size(), float_lanes);
+  const bool keeps_panels = share.size() > 1 && panels.size() * each_panel <= Sliding::kept_weights;
+  thread_local KernelMemory memory;
+  float* const room =
+      memory.hold<float>(keeps_panels ? panels.size() * each_panel : chain * Sliding::panel_width);
+  for (std::int64_t band = share.begin; band < share.end; ++band) {
+    const Matrix<float> y = s.y.rows_of(windows.enter(band));
+    float* next = room;
+    for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const Range outputs = s.outputs_of_panel(panel);
+      for (std::int64_t k = 0; k < s.terms; k += chain) {
+        const Range terms = {k, std::min(k + chain, s.terms)};
+        std::array<float, Sliding::panel_width> start{};
+        if (bias != nullptr && k == 0)
+          std::copy_n(bias + outputs.begin, outputs.size(), start.begin());
+        const Matrix<const float> b =
+            as_panel(weight.part(terms, outputs), next, keeps_panels && band > share.begin);
+        if (keeps_panels) next += b.rows * b.row_stride;
+        multiply_by_offsets({windows.data + outputs.begin / s.outputs * s.channels, windows.places,
+                             Offsets(windows.terms).subspan(k, terms.size()), b,
+                             y.columns_of(outputs), start.data(), k > 0});
+      }
+    }
+  }
+}
+
+/// Overwrites these terms of these panels of `dweight` with the sums over the bands of `share`.
+void sum_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& bands, Range share,
+               Range panels, Range terms) {
+  Windows windows(s, bands);
+  thread_local KernelMemory memory;
+  const std::array<float, Sliding::panel_width> zeros{};
+  for (std::int64_t band = share.begin; band < share.end; ++band) {
+    const Range places = windows.enter(band);
+    float* const room = memory.hold<float>(places.size() * Sliding::panel_width);
+    for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const Range outputs = s.outputs_of_panel(panel);
+      const Matrix<const float> dy = s.y.part(places, outputs);
+      const bool lies_well =
+          dy.columns % float_lanes == 0 && (dy.row_stride <= 128 || terms.size() <= 12);
+      multiply_by_offsets({windows.data + outputs.begin / s.outputs * s.channels,
+                           Offsets(windows.terms).subspan(terms.begin, terms.size()),
+                           windows.places, lies_well ? dy : as_panel(dy, room),
+                           dweight.part(terms, outputs), zeros.data(), band > share.begin});
+    }
+  }
+}
+
+void convolve_narrow_bands(const Sliding& s, const Matrix<const float>& weight, const float* bias,
+                           const Bands& bands, Range share) {
+  constexpr int together = 6;
+  Windows windows(s, bands);
+  const Offsets terms = windows.terms;
+  for (std::int64_t band = share.begin; band < share.end; ++band) {
+    const Matrix<float> y = s.y.rows_of(windows.enter(band));
+    for (std::int64_t i = 0; i < y.rows; i += together) {
+      const auto place = [&](int n) { return std::min(i + n, y.rows - 1); };
+      std::array<const float*, together> pixels;
+      unrolled<together>([&](int n) { pixels[n] = windows.data + windows.places[place(n)]; });
+      for_lanes<float>(y.columns, [&](auto d, std::int64_t j) HWY_ATTR {
+        hn::Vec<decltype(d)> sums[together];
+        unrolled<together>([&](int n) HWY_ATTR {
+          sums[n] = bias != nullptr ? hn::LoadU(d, bias + j) : hn::Zero(d);
+        });
+        const float* factors = weight.data + j;
+        for (const std::int64_t term : terms) {
+          const auto factor = hn::LoadU(d, std::exchange(factors, factors + y.columns));
+          unrolled<together>([&](int n) HWY_ATTR {
+            sums[n] = hn::MulAdd(hn::LoadU(d, pixels[n] + (term + j)), factor, sums[n]);
+          });
+        }
+        unrolled<together>(
+            [&](int n) HWY_ATTR { hn::StoreU(sums[n], d, y.data + place(n) * y.row_stride + j); });
+      });
+    }
+  }
+}
+
+void sum_narrow_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& bands,
+                      Range share) {
+  constexpr int together = 9;
+  // The places that each vector of outputs goes through before the next, which finds them in L1.
+  constexpr std::int64_t run = 32;
+  Windows windows(s, bands);
+  std::fill_n(dweight.data, dweight.rows * dweight.columns, 0.0F);
+  for (std::int64_t band = share.begin; band < share.end; ++band) {
+    const Matrix<float> dy = s.y.rows_of(windows.enter(band));
+    for (std::int64_t first = 0; first < dy.rows; first += run) {
+      const Offsets places = Offsets(windows.places).subspan(first, std::min(run, dy.rows - first));
+      for (std::int64_t k = 0; k < s.terms; k += together) {
+        const auto term = [&](int n) { return std::min(k + n, s.terms - 1); };
+        std::array<const float*, together> taps;
+        unrolled<together>([&](int n) { taps[n] = windows.data + windows.terms[term(n)]; });
+        for_lanes<float>(dy.columns, [&](auto d, std::int64_t j) HWY_ATTR {
+          const auto total = [&](int n) { return dweight.data + term(n) * dy.columns + j; };
+          hn::Vec<decltype(d)> sums[together];
+          unrolled<together>([&](int n) HWY_ATTR { sums[n] = hn::LoadU(d, total(n)); });
+          const float* factors = dy.at(first, j);
+          for (const std::int64_t place : places) {
+            const auto factor = hn::LoadU(d, std::exchange(factors, factors + dy.row_stride));
+            unrolled<together>([&](int n) HWY_ATTR {
+              sums[n] = hn::MulAdd(hn::LoadU(d, taps[n] + (place + j)), factor, sums[n]);
+            });
+          }
+          unrolled<together>([&](int n) HWY_ATTR { hn::StoreU(sums[n], d, total(n)); });
+        });
+      }
+    }
+  }
+}
+
+}  // namespace spool::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::cpu {
+
+HWY_EXPORT(convolve_bands);
+HWY_EXPORT(sum_bands);
+HWY_EXPORT(convolve_narrow_bands);
+HWY_EXPORT(sum_narrow_bands);
+
+namespace direct {
+namespace {
+
+/// How many places have pixels that fit in a corner of L2.
+std::int64_t places_in_cache(const Sliding& s) {
+  return (32 << 10) / (s.band_pitch() * s.window.stride.height * s.window.stride.width) + 1;
+}
+
+}  // namespace
+
+bool suits(const Sliding& s) {
+  const auto area = [](Size2d size) {
+    return static_cast<double>(size.height) * static_cast<double>(size.width);
+  };
+  return area({s.reach(0, s.result_size.height), s.reach(1, s.result_size.width)}) <=
+         16 * (area(s.size) + area(s.result_size) * area(s.window.kernel));
+}
+
+// The order of a result's sum does not depend on the bands, so those may follow the threads.
+void convolve(Backend& backend, const Sliding& s, const Matrix<const float>& weight,
+              const float* bias) {
+  const std::int64_t work = s.y.rows * s.work_for_each_place();
+  const int threads = parts_for(backend.threads(), work);
+  // Large weights are packed again for each band, so their bands are long, and threads that would
+  // get too few of those share the outputs.
+  const bool is_large = !s.has_narrow_groups() && s.terms * s.y.columns > Sliding::kept_weights;
+  const std::int64_t fewest = s.has_narrow_groups() ? 24 : 96;
+  const std::int64_t count = divide_up(
+      s.y.rows, is_large ? 768 : std::clamp<std::int64_t>(places_in_cache(s), fewest, 768));
+  const bool cuts_outputs = is_large && count % threads != 0 && count < 4 * std::int64_t{threads};
+  const auto cuts =
+      static_cast<int>(cuts_outputs ? std::min<std::int64_t>(threads, s.panels()) : 1);
+  const Bands bands(s, divide_up(s.y.rows, round_up(count, divide_up(threads, cuts))));
+  for_each_range(threads, cuts * bands.count, work / cuts / bands.count + 1, [&](Range range) {
+    if (s.has_narrow_groups())
+      return HWY_DYNAMIC_DISPATCH(convolve_narrow_bands)(s, weight, bias, bands, range);
+    for (std::int64_t cut = range.begin / bands.count; cut * bands.count < range.end; ++cut) {
+      const std::int64_t first = cut * bands.count;
+      const Range share = {std::max<std::int64_t>(range.begin - first, 0),
+                           std::min(range.end - first, bands.count)};
+      HWY_DYNAMIC_DISPATCH(convolve_bands)
+      (s, weight, bias, bands, share, share_of(s.panels(), cut, cuts));
+    }
+  });
+}
+
+// The bands decide the order of these sums, and so follow only the sizes.
+Tensor weight_grad(Backend& backend, const Sliding& s) {
+  const std::int64_t weights = s.terms * s.y.columns;
+  const std::int64_t work = s.y.rows * s.work_for_each_place();
+  const Bands bands(s, s.has_narrow_groups() ? std::clamp<std::int64_t>(places_in_cache(s), 24, 768)
+                       : weights > (1 << 16) ? 512
+                                             : 256);
+  const int layers =
+      layers_of_sums(std::min({bands.count, work >> 17,
+                               s.y.rows / (s.has_narrow_groups() || weights <= 4096 ? 64 : 1024)}));
+  const Tensor sums = backend.empty({layers, s.terms, s.y.columns}, DType::f32);
+  const int threads = parts_for(backend.threads(), work);
+  const int cuts = s.has_narrow_groups() ? 1 : cuts_for(threads, layers);
+  const int across = std::gcd(cuts, static_cast<int>(std::min<std::int64_t>(s.panels(), 1 << 20)));
+  for_each_range(threads, layers * cuts, work / layers / cuts + 1, [&](Range range) {
+    for (auto n = static_cast<int>(range.begin); n < range.end; ++n) {
+      const Matrix<float> own = matrix_of<float>(sums, n / cuts);
+      const Range share = share_of(bands.count, n / cuts, layers);
+      const Range terms = aligned_share(s.terms, 24, n % cuts / across, cuts / across);
+      if (s.has_narrow_groups()) {
+        HWY_DYNAMIC_DISPATCH(sum_narrow_bands)(s, own, bands, share);
+      } else if (terms.size() > 0) {
+        HWY_DYNAMIC_DISPATCH(sum_bands)
+        (s, own, bands, share, share_of(s.panels(), n % across, across), terms);
+      }
+    }
+  });
+  return add_layers(backend, sums);
+}
+
+}  // namespace direct
+}  // namespace spool::detail::cpu
+#endif
