@@ -20,6 +20,13 @@ std::vector<std::string> workload_names();
 /// Checks and times one training step, and prints a line of JSON.
 void run_workload(const std::string& name, Execution execution, const Options& options);
 
+/// The products, convolutions and attentions of the sweep, each in each of its forms.
+std::vector<std::string> shape_names();
+/// Whether `name` begins like one of those. Its sizes may be any.
+bool is_shape_name(std::string_view name);
+/// Times the call that `name` describes, and prints a line of JSON.
+void run_shape(const std::string& name, const Options& options);
+
 /// Times memory-bound layers beside a plain copy, and prints a line of JSON for each direction.
 void run_bandwidth(const Options& options);
 

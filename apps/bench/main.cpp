@@ -9,13 +9,14 @@ void run(const std::string& name, const std::string& mode, const bench::Options&
          const app::RuntimeFlags& flags) {
   if (name == "ranks") return bench::run_ranks(flags, options);
   if (name == "bandwidth" || name == "denormals" || name == "lengths" || name == "planning" ||
-      name == "row-loops") {
+      name == "row-loops" || bench::is_shape_name(name)) {
     const app::FlaggedRuntime runtime(flags);
     if (name == "bandwidth") bench::run_bandwidth(options);
     if (name == "denormals") bench::run_denormals(options);
     if (name == "lengths") bench::run_lengths(options);
     if (name == "planning") bench::run_planning();
     if (name == "row-loops") bench::run_row_loops(options);
+    if (bench::is_shape_name(name)) bench::run_shape(name, options);
     return;
   }
   for (const bench::Execution execution : {bench::Execution::eager, bench::Execution::replayed}) {
@@ -38,13 +39,16 @@ int main(int argc, char** argv) {
   return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
     std::vector<std::string> choices = names;
     choices.insert(choices.end(), {"bandwidth", "denormals", "lengths", "long-training", "planning",
-                                   "ranks", "row-loops", "-"});
+                                   "ranks", "row-loops", "shapes", "-"});
+    const CLI::Validator is_shape(
+        [](const std::string& name) { return bench::is_shape_name(name) ? "" : "nor a shape"; },
+        "SHAPE");
     program.description("Times training steps, planning, and layers' use of memory bandwidth.");
     program
         .add_option(
             "WORKLOAD", names,
             "What to time, or - for names from standard input [default: the training steps]")
-        ->check(CLI::IsMember(choices));
+        ->check(CLI::IsMember(choices) | is_shape);
     program.add_flag("--list", lists, "Only print the names");
     program.add_option("--mode", mode, "How to run a training step")
         ->check(CLI::IsMember({"eager", "replay", "both"}))
@@ -56,14 +60,13 @@ int main(int argc, char** argv) {
         ->capture_default_str();
     app::add_runtime_flags(program, flags);
     program.callback([&] {
+      const auto take = [&](const std::string& name) {
+        for (const std::string& each : name == "shapes" ? bench::shape_names() : std::vector{name})
+          lists ? fmt::print("{}\n", each) : run(each, mode, options, flags);
+      };
       for (const std::string& name : names) {
-        if (lists) {
-          fmt::print("{}\n", name);
-        } else if (name != "-") {
-          run(name, mode, options, flags);
-        } else {
-          for (std::string given; std::cin >> given;) run(given, mode, options, flags);
-        }
+        if (name != "-") take(name);
+        for (std::string given; name == "-" && std::cin >> given;) take(given);
       }
     });
   });

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 from processes import Contestant, Failure, Line, Program, busy_process
 
@@ -28,6 +28,8 @@ class Bench:
     workloads: list[str]
     rounds: int
     seconds: float
+    cases: list[str]
+    case_seconds: float
     compile: bool
 
     def spool(self, *flags: object) -> list[Program]:
@@ -65,8 +67,10 @@ def with_range(ratios: list[float]) -> str:
 
 
 def print_table(caption: str, heads: list[str], rows: Iterable[list[str]]) -> None:
-    print(f"\n{caption}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
-    for row in rows:
+    """Nothing, if there are no rows."""
+    for number, row in enumerate(rows):
+        if number == 0:
+            print(f"\n{caption}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
         print(f"| {' | '.join(row)} |", flush=True)
 
 
@@ -209,15 +213,85 @@ def busy(bench: Bench) -> None:
         )
 
 
-FIGURES = {"steps": steps, "plans": plans, "memory": memory, "busy": busy}
+def require_the_same_result(line: Line, wanted: Line, tolerance: float) -> None:
+    for key in ("norm", "probe"):
+        if not abs(line[key] - wanted[key]) <= tolerance * wanted["norm"]:
+            raise Failure(
+                f"the {key} of {line['peer']} on {line['workload']} is {line[key]}, but that of "
+                f"{wanted['peer']} on {wanted['workload']} is {wanted[key]}"
+            )
+
+
+def shapes(bench: Bench) -> None:
+    pytorch = bench.python("PyTorch", "torch", HERE / "run_shapes.py")
+    programs = [Program("Spool", [bench.spool_bench]), replace(pytorch, environment=KEEP_MEMORY)]
+    # Each round's two lines: Spool's, and then PyTorch's or, for a half type, Spool's in f32.
+    singles: dict[str, list[tuple[Line, Line]]] = {}
+    halves: dict[str, list[tuple[Line, Line]]] = {}
+    with ExitStack() as stack:
+        spool, peer = (stack.enter_context(Contestant(p, bench.case_seconds)) for p in programs)
+        for number in range(bench.rounds):
+            print(f"round {number + 1} of {bench.rounds}", file=sys.stderr)
+            for name in bench.cases:
+                single = re.sub("b?f16$", "y", name)
+                lines = spool.time(name), (peer if single == name else spool).time(single)
+                require_the_same_result(*lines, tolerance=1e-4 if single == name else 2e-2)
+                (singles if single == name else halves).setdefault(name, []).append(lines)
+
+    def row(name: str, rounds: list[tuple[Line, Line]], ratios: list[float]) -> list[str]:
+        times = (figure(median(line["ms"] for line in side)) for side in zip(*rounds, strict=True))
+        return [f"`{name}`", with_range(ratios), *times]
+
+    leads = {name: [b["ms"] / a["ms"] for a, b in rounds] for name, rounds in singles.items()}
+    print_table(
+        "PyTorch's time over Spool's in the same round, so below 1 Spool loses: the median of "
+        f"{bench.rounds} round(s), and their range.",
+        ["Case", "Ratio", "Spool, ms", "PyTorch, ms", "Spool, GFLOP/s", "PyTorch's fastest way"],
+        (
+            [*row(name, r, leads[name]), figure(median(a["gflops"] for a, _ in r)), r[0][1]["way"]]
+            for name, r in singles.items()
+        ),
+    )
+    print_table(
+        "Spool's time in a half type over its time in f32.",
+        ["Case", "Ratio", "Half, ms", "f32, ms"],
+        (row(name, r, [a["ms"] / b["ms"] for a, b in r]) for name, r in halves.items()),
+    )
+    print_summary({name: median(ratios) for name, ratios in leads.items()})
+
+
+def print_summary(leads: dict[str, float]) -> None:
+    groups: dict[str, list[float]] = {}
+    for name, ratio in leads.items():
+        kind, *_, form = name.split("-")
+        groups.setdefault(f"{kind}, {form}", []).append(ratio)
+    print_table(
+        "The cases with the lowest ratios to PyTorch.",
+        ["Case", "Ratio"],
+        ([f"`{name}`", figure(leads[name])] for name in sorted(leads, key=leads.__getitem__)[:20]),
+    )
+    print_table(
+        "The ratios to PyTorch, summed up.",
+        ["Kind and form", "Cases", "Geometric mean", "Lowest", "Under 0.9"],
+        (
+            [title, f"{len(r)}", figure(geometric_mean(r)), figure(min(r))]
+            + [f"{sum(ratio < 0.9 for ratio in r)}"]
+            for title, r in (groups | {"all": list(leads.values())}).items()
+            if r
+        ),
+    )
+
+
+FIGURES = {"steps": steps, "shapes": shapes, "plans": plans, "memory": memory, "busy": busy}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
     parser.add_argument("--figures", default="steps", help=f"all, or some of {','.join(FIGURES)}")
-    parser.add_argument("--rounds", type=int, default=3, help="of steps (default: 3)")
-    parser.add_argument("--seconds", type=float, default=1, help="for each turn (default: 1)")
+    parser.add_argument("--rounds", type=int, default=3, help="of turns (default: 3)")
+    parser.add_argument("--seconds", type=float, help="for a turn (default: 1; for shapes, 0.03)")
+    parser.add_argument("--cases", default="", metavar="REGEX", help="of shapes (default: all)")
     parser.add_argument("--compile", action="store_true", help="add torch.compile: takes minutes")
     parser.add_argument(
         "--peers", type=Path, help="where they are installed (default: BUILD/peers)"
@@ -231,13 +305,28 @@ def main() -> None:
     for given, choices in ((args.workloads, known), (figures, list(FIGURES))):
         if unknown := set(given) - set(choices):
             parser.error(f"{min(unknown)} is not one of {', '.join(choices)}")
-    if args.rounds < 1 or not 0 <= args.seconds <= 3600:
+    if args.rounds < 1 or not 0 <= (args.seconds or 0) <= 3600:
         parser.error("--rounds must be at least 1, and --seconds from 0 to 3600")
+    try:
+        listed = Program("spool-bench", [spool_bench]).output("--list", "shapes").split()
+        cases = list(filter(re.compile(args.cases).search, listed))
+    except re.error as error:
+        parser.error(f"--cases is not a regular expression: {error}")
+    if not cases:
+        parser.error(f"--cases {args.cases} matches none of spool-bench --list shapes")
+    seconds, case_seconds = (1, 0.03) if args.seconds is None else (args.seconds, args.seconds)
 
     peers = args.peers or args.build / "peers"
     Program("Installing the peers", [HERE / "install", peers]).output()
     bench = Bench(
-        spool_bench, peers, args.workloads or known, args.rounds, args.seconds, args.compile
+        spool_bench,
+        peers,
+        args.workloads or known,
+        args.rounds,
+        seconds,
+        cases,
+        case_seconds,
+        args.compile,
     )
     print_machine(bench)
     for name in figures:

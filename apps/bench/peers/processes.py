@@ -2,9 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -53,8 +53,6 @@ class Contestant:
         self.title = program.title
         self.start = partial(program.start, "--seconds", seconds, "-")
         self.process: subprocess.Popen[str] | None = None
-        # Idle OpenMP workers spin for up to 0.2 s, which would be at the next one's cost.
-        self.rest = min(seconds, 0.2)
 
     def __enter__(self) -> "Contestant":
         return self
@@ -68,6 +66,7 @@ class Contestant:
         # It starts in its own first turn, so that its start-up disturbs nobody's.
         self.process = self.process or self.start()
         assert self.process.stdin and self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
         try:
             os.write(self.process.stdin.fileno(), f"{workload}\n".encode())
             answer = self.process.stdout.readline()
@@ -75,7 +74,8 @@ class Contestant:
             answer = ""
         if not answer:
             raise Failure(f"{self.title} ended with status {self.process.wait()} at {workload}")
-        time.sleep(self.rest)
+        # Idle OpenMP workers spin for up to 0.2 s, which would be at the next one's cost.
+        self.process.send_signal(signal.SIGSTOP)
         return json.loads(answer)
 
 

@@ -40,8 +40,8 @@ def resident_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
 
 
-def median_seconds(work: Callable[[], object], seconds: float) -> float:
-    for _ in range(3):
+def median_seconds(work: Callable[[], object], seconds: float, warm_ups: int = 3) -> float:
+    for _ in range(warm_ups):
         work()
     times: list[float] = []
     total = 0.0
