@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,11 +14,16 @@ enum class Execution : std::uint8_t { eager, replayed };
 struct Options {
   std::string inputs;  ///< a folder of <workload>.safetensors, or empty
   double seconds = 2;
+  int least_steps = 5;                ///< to time, however short `seconds` is
+  std::optional<std::int64_t> batch;  ///< of the workloads for GPUs, in place of their own
 };
 
+/// The workloads that run when none is named.
 std::vector<std::string> workload_names();
+/// Those that are too large for that.
+std::vector<std::string> gpu_workload_names();
 
-/// Checks and times one training step, and prints a line of JSON.
+/// Checks and times one training step, or call of `policy`, and prints a line of JSON.
 void run_workload(const std::string& name, Execution execution, const Options& options);
 
 /// The products, convolutions and attentions of the sweep, each in each of its forms.

@@ -38,6 +38,7 @@ int main(int argc, char** argv) {
 
   return app::run_program("spool-bench", argc, argv, [&](CLI::App& program) {
     std::vector<std::string> choices = names;
+    for (const std::string& name : bench::gpu_workload_names()) choices.push_back(name);
     choices.insert(choices.end(), {"bandwidth", "denormals", "lengths", "long-training", "planning",
                                    "ranks", "row-loops", "shapes", "-"});
     const CLI::Validator is_shape(
@@ -47,7 +48,7 @@ int main(int argc, char** argv) {
     program
         .add_option(
             "WORKLOAD", names,
-            "What to time, or - for names from standard input [default: the training steps]")
+            "What to time, or - for names from standard input [default: the steps that suit a CPU]")
         ->check(CLI::IsMember(choices) | is_shape);
     program.add_flag("--list", lists, "Only print the names");
     program.add_option("--mode", mode, "How to run a training step")
@@ -58,6 +59,11 @@ int main(int argc, char** argv) {
     program.add_option("--seconds", options.seconds, "How long to time each")
         ->check(CLI::Range(0.0, 3600.0))
         ->capture_default_str();
+    program.add_option("--steps", options.least_steps, "The fewest steps of a workload to time")
+        ->check(CLI::Range(1, 1'000'000))
+        ->capture_default_str();
+    program.add_option("--batch", options.batch, "Another batch size for gpt2 or resnet18")
+        ->check(CLI::Range(1, 1'000'000));
     app::add_runtime_flags(program, flags);
     program.callback([&] {
       const auto take = [&](const std::string& name) {

@@ -25,11 +25,11 @@ inline double median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
-/// Calls `sample` at least five times, and for at least `seconds`.
+/// Calls `sample` at least `least` times, and for at least `seconds`.
 template <class Sample>
-void repeat_for(double seconds, const Sample& sample) {
+void repeat_for(double seconds, const Sample& sample, int least = 5) {
   const app::Stopwatch stopwatch;
-  for (int count = 0; count < 5 || stopwatch.seconds() < seconds; ++count) sample();
+  for (int count = 0; count < least || stopwatch.seconds() < seconds; ++count) sample();
 }
 
 }  // namespace bench

@@ -51,41 +51,22 @@ Loss sketch(Inputs& inputs, const Shape& shape, std::int64_t buckets, std::int64
   };
 }
 
-/// A byte-level transformer: 4 pre-norm blocks, width 128, 4 heads, 128 tokens, batch 16.
-Loss gpt(Inputs& inputs) {
-  constexpr std::int64_t batch = 16, tokens = 128, width = 128, heads = 4, vocabulary = 256;
-  const auto normalization = [&](const std::string& name) {
-    const Parameter weight = inputs.parameter(name + ".weight", {width}, 0.1, 1);
-    const Parameter bias = inputs.parameter(name + ".bias", {width}, 0.1);
-    return [=](const Tensor& x) { return layer_norm(x, weight, bias); };
-  };
-  const auto block = [&](const std::string& name) {
-    const auto first_norm = normalization(name + ".norm0");
-    const auto second_norm = normalization(name + ".norm1");
-    const Linear qkv = inputs.linear(name + ".qkv", width, 3 * width);
-    const Linear project = inputs.linear(name + ".proj", width, width);
-    const Linear up = inputs.linear(name + ".up", width, 4 * width);
-    const Linear down = inputs.linear(name + ".down", 4 * width, width);
-    return [=](Tensor x) {
-      const Tensor by_head = reshape(qkv(first_norm(x)), {batch, tokens, 3 * heads, unknown});
-      const std::vector<Tensor> parts = slice_channel(transpose(by_head, 1, 2), {.num_outputs = 3});
-      const Tensor mixed = attention(parts[0], parts[1], parts[2], {.causal = true});
-      x = x + project(flatten(transpose(mixed, 1, 2), 2));
-      return x + down(gelu(up(second_norm(x)), {GeluApproximation::tanh}));
-    };
-  };
-  const Parameter token = inputs.parameter("token", {vocabulary, width}, 1 / std::sqrt(width));
-  const Parameter position = inputs.parameter("position", {tokens, width}, 1 / std::sqrt(width));
-  const std::array blocks = {block("block0"), block("block1"), block("block2"), block("block3")};
-  const auto last_norm = normalization("norm");
-  const Tensor text = inputs.batch("x", random_integers({batch, tokens}, 0, vocabulary));
-  const Tensor label = inputs.batch("label", random_integers({batch, tokens}, 0, vocabulary));
-  return [=] {
-    Tensor x = embedding(text, token) + position;
-    for (const auto& apply : blocks) x = apply(x);
-    const Tensor logits = linear(last_norm(x), token);
-    return cross_entropy(reshape(logits, {batch * tokens, vocabulary}), flatten(label, 0));
-  };
+/// GPT-2 of 124M weights. Its vocabulary is padded to a multiple of 128, as is usual on a GPU.
+Loss gpt2(Inputs& inputs) {
+  return gpt(inputs, {.batch = inputs.batch_size.value_or(8),
+                      .tokens = 1024,
+                      .width = 768,
+                      .heads = 12,
+                      .blocks = 12,
+                      .vocabulary = 50'304,
+                      .dtype = DType::bf16});
+}
+
+Loss resnet18(Inputs& inputs) {
+  return resnet(inputs, {.batch = inputs.batch_size.value_or(128),
+                         .side = 224,
+                         .classes = 1000,
+                         .dtype = DType::bf16});
 }
 
 }  // namespace
@@ -130,9 +111,20 @@ std::span<const Workload> workloads() {
       {"topk", top_50},
       {"sketch-image", [](Inputs& inputs) { return sketch(inputs, {16, 49, 512}, 8192, 200); }},
       {"sketch-vector", [](Inputs& inputs) { return sketch(inputs, {64, 1, 2048}, 16000, 10); }},
-      {"gpt", gpt},
+      {"gpt", [](Inputs& inputs) { return gpt(inputs, {}); }},
       {"recommender", recommender},
       {"gaussian-process", gaussian_process},
+      {"wide-mlp", wide_mlp},
+      {"lstm", lstm},
+      {"siren", siren},
+      {"mobilenet", mobilenet},
+      {"resnet", [](Inputs& inputs) { return resnet(inputs, {}); }},
+      {"wide-gpt",
+       [](Inputs& inputs) {
+         return gpt(inputs, {.batch = 4, .tokens = 256, .width = 512, .heads = 8});
+       }},
+      {.name = "gpt2", .make = gpt2, .is_for_gpus = true},
+      {.name = "resnet18", .make = resnet18, .is_for_gpus = true},
   });
   return all;
 }

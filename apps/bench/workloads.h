@@ -12,6 +12,7 @@ using Loss = std::function<Tensor()>;
 struct Workload {
   std::string_view name;
   Loss (*make)(Inputs& inputs);
+  bool is_for_gpus = false;  ///< then it runs only when named, and has no file of inputs
 };
 
 std::span<const Workload> workloads();
@@ -42,5 +43,38 @@ Loss recommender(Inputs& inputs);
 
 /// Minus the log likelihood of 500 points, per point, with a length scale for each of 4 features.
 Loss gaussian_process(Inputs& inputs);
+
+/// 768-3072-3072-10 with the exact GELU, batch 384.
+Loss wide_mlp(Inputs& inputs);
+
+/// Two layers of 512 over 50 steps, batch 16, with 128 inputs and 128 classes at each step.
+Loss lstm(Inputs& inputs);
+
+/// 2-64-64-64-64-1 with sines, on 16,384 points.
+Loss siren(Inputs& inputs);
+
+/// Six blocks of MobileNetV2, on 32 images of 32 x 32.
+Loss mobilenet(Inputs& inputs);
+
+struct ResNetSizes {
+  std::int64_t batch = 32;
+  std::int64_t side = 64;
+  std::int64_t classes = 10;
+  DType dtype = DType::f32;  ///< of the activations; the weights stay f32
+};
+/// ResNet-18.
+Loss resnet(Inputs& inputs, const ResNetSizes& sizes);
+
+struct GptSizes {
+  std::int64_t batch = 16;
+  std::int64_t tokens = 128;
+  std::int64_t width = 128;
+  std::int64_t heads = 4;
+  int blocks = 4;
+  std::int64_t vocabulary = 256;
+  DType dtype = DType::f32;  ///< of the activations; the weights stay f32
+};
+/// A transformer of pre-norm blocks, whose embedding also gives the logits.
+Loss gpt(Inputs& inputs, const GptSizes& sizes);
 
 }  // namespace bench

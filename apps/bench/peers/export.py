@@ -15,7 +15,7 @@ from torch import Tensor
 
 def question_and_answer(model: Workload) -> dict[str, Tensor]:
     tensors = {f"param.{k}": v.detach() for k, v in model.params.items()}
-    tensors |= {f"batch.{k}": v for k, v in model.batch.items()}
+    tensors |= {f"batch.{k}": v.contiguous() for k, v in model.batch.items()}
     model.params = {k: v.detach().double().requires_grad_() for k, v in model.params.items()}
     model.batch = {k: v.double() if v.is_floating_point() else v for k, v in model.batch.items()}
     loss = model.loss()

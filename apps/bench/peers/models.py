@@ -2,10 +2,12 @@
 
 Each workload is a class with `params` (name -> tensor), `batch` (name -> tensor)
 and `loss()`. A training step is loss, backward and one Adam update (lr 1e-3).
+`Policy` alone is not trained.
 """
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +18,7 @@ class Workload:
     params: dict[str, Tensor]
     batch: dict[str, Tensor]
     is_sparse = False  # then its gradients are, and it needs SparseAdam
+    dtype = torch.float32  # of the activations, under autocast; the weights stay f32
 
     def __init__(self) -> None:
         self.params, self.batch = {}, {}
@@ -23,9 +26,9 @@ class Workload:
     def add(self, name: str, *shape: int, scale: float, mean: float = 0.0) -> None:
         self.params[name] = (mean + (torch.rand(shape) * 2 - 1) * scale).requires_grad_()
 
-    def add_linear(self, name: str, inputs: int, outputs: int) -> None:
-        self.add(f"{name}.weight", outputs, inputs, scale=inputs**-0.5)
-        self.add(f"{name}.bias", outputs, scale=inputs**-0.5)
+    def add_linear(self, name: str, inputs: int, outputs: int, scale: float = 0.0) -> None:
+        self.add(f"{name}.weight", outputs, inputs, scale=scale or inputs**-0.5)
+        self.add(f"{name}.bias", outputs, scale=scale or inputs**-0.5)
 
     def linear(self, name: str, x: Tensor) -> Tensor:
         return F.linear(x, self.params[f"{name}.weight"], self.params[f"{name}.bias"])
@@ -141,6 +144,17 @@ class Mlp(Workload):
 
     def loss(self) -> Tensor:
         x = F.relu(self.linear("fc1", F.relu(self.linear("fc0", self.batch["x"]))))
+        return F.cross_entropy(self.linear("fc2", x), self.batch["label"])
+
+
+class WideMlp(Mlp):
+    """768-3072-3072-10 with the exact GELU, batch 384."""
+
+    def __init__(self) -> None:
+        super().__init__(batch=384, sizes=(768, 3072, 3072, 10))
+
+    def loss(self) -> Tensor:
+        x = F.gelu(self.linear("fc1", F.gelu(self.linear("fc0", self.batch["x"]))))
         return F.cross_entropy(self.linear("fc2", x), self.batch["label"])
 
 
@@ -384,7 +398,7 @@ class GaussianProcess(Workload):
 
 
 class Gpt(Workload):
-    """A byte-level transformer: 4 pre-norm blocks, width 128, 4 heads, 128 tokens, batch 16."""
+    """A transformer of pre-norm blocks, whose embedding also gives the logits."""
 
     def __init__(
         self,
@@ -394,9 +408,10 @@ class Gpt(Workload):
         heads: int = 4,
         blocks: int = 4,
         vocabulary: int = 256,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
-        self.heads, self.blocks = heads, blocks
+        self.heads, self.blocks, self.dtype = heads, blocks, dtype
         self.add("token", vocabulary, width, scale=1 / math.sqrt(width))
         self.add("position", tokens, width, scale=1 / math.sqrt(width))
         for name in [f"block{n}.norm{k}" for n in range(blocks) for k in range(2)] + ["norm"]:
@@ -417,6 +432,7 @@ class Gpt(Workload):
 
     def loss(self) -> Tensor:
         x = F.embedding(self.batch["x"], self.params["token"]) + self.params["position"]
+        x = x if self.dtype == torch.float32 else x.to(self.dtype)
         for n in range(self.blocks):
             qkv = self.linear(f"block{n}.qkv", self.norm(f"block{n}.norm0", x))
             q, k, v = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -426,6 +442,152 @@ class Gpt(Workload):
             x = x + self.linear(f"block{n}.down", F.gelu(up, approximate="tanh"))
         logits = self.norm("norm", x) @ self.params["token"].T
         return F.cross_entropy(logits.flatten(0, 1), self.batch["label"].flatten())
+
+
+class Lstm(Workload):
+    """Two layers of 512 over 50 steps, batch 16, with 128 inputs and 128 classes at each step."""
+
+    def __init__(self, steps: int = 50, batch: int = 16, hidden: int = 512) -> None:
+        super().__init__()
+        self.params = dict(torch.nn.LSTM(128, hidden, 2).named_parameters())
+        self.add_linear("fc", hidden, 128)
+        self.batch = {
+            "x": torch.randn(steps, batch, 128),
+            "label": torch.randint(0, 128, (steps * batch,)),
+        }
+
+    def loss(self) -> Tensor:
+        x, weights = self.batch["x"], list(self.params.values())[:8]
+        start = x.new_zeros(2, x.size(1), weights[1].size(1))
+        # What nn.LSTM calls: oneDNN's fused kernel on the CPU, and cuDNN's on a GPU.
+        y = torch.lstm(x, (start, start), weights, True, 2, 0.0, True, False, False)[0]
+        return F.cross_entropy(self.linear("fc", y.flatten(0, 1)), self.batch["label"])
+
+
+class Siren(Workload):
+    """2-64-64-64-64-1 with sines, on 16,384 points."""
+
+    def __init__(self, points: int = 16_384, width: int = 64) -> None:
+        super().__init__()
+        self.add_linear("fc0", 2, width)
+        for n in range(1, 4):
+            self.add_linear(f"fc{n}", width, width, scale=math.sqrt(6 / width) / 30)
+        self.add_linear("fc4", width, 1)
+        self.batch = {"x": torch.rand(points, 2) * 2 - 1, "target": torch.rand(points, 1)}
+
+    def loss(self) -> Tensor:
+        x = self.batch["x"]
+        for n in range(4):
+            x = torch.sin(30 * self.linear(f"fc{n}", x))
+        return F.mse_loss(self.linear("fc4", x), self.batch["target"])
+
+
+class ImageClassifier(Workload):
+    """Of convolutions that are each followed by a batch norm, with its running statistics."""
+
+    def add_images(self, batch: int, side: int, classes: int) -> None:
+        self.batch["x"] = torch.randn(batch, side, side, 3).permute(0, 3, 1, 2).to(self.dtype)
+        self.batch["label"] = torch.randint(0, classes, (batch,))
+
+    def add_unit(self, weight: str, gain: str, shift: str | None, *shape: int) -> None:
+        self.add(weight, *shape, scale=math.prod(shape[1:]) ** -0.5)
+        self.add(gain, shape[0], scale=0.1, mean=1.0)
+        if shift:
+            self.add(shift, shape[0], scale=0.5)
+        self.batch[f"{gain}.mean"] = torch.zeros(shape[0])
+        self.batch[f"{gain}.variance"] = torch.ones(shape[0])
+
+    def unit(self, weight: str, gain: str, shift: str, x: Tensor, stride: int = 1) -> Tensor:
+        _, channels, side, _ = self.params[weight].shape
+        x = F.conv2d(x, self.params[weight], None, stride, side // 2, 1, x.size(1) // channels)
+        running = self.batch[f"{gain}.mean"], self.batch[f"{gain}.variance"]
+        return F.batch_norm(x, *running, self.params[gain], self.params.get(shift), training=True)
+
+    def classified(self, x: Tensor) -> Tensor:
+        logits = self.linear("fc", F.adaptive_avg_pool2d(x, 1).flatten(1))
+        return F.cross_entropy(logits, self.batch["label"])
+
+
+class MobileNet(ImageClassifier):
+    """Six blocks of MobileNetV2, on 32 images of 32 x 32."""
+
+    widths = (16, 24, 24, 32, 32, 64, 64)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_unit(*self.names("stem"), 16, 3, 3, 3)
+        for n, (inputs, outputs) in enumerate(pairwise(self.widths)):
+            self.add_unit(*self.names(f"block{n}.expand"), 6 * inputs, inputs, 1, 1)
+            self.add_unit(*self.names(f"block{n}.filter"), 6 * inputs, 1, 3, 3)
+            # It has no shift, since the next norm would take that away again.
+            weight, gain, _ = self.names(f"block{n}.project")
+            self.add_unit(weight, gain, None, outputs, 6 * inputs, 1, 1)
+        self.add_unit(*self.names("head"), 256, self.widths[-1], 1, 1)
+        self.add_linear("fc", 256, 10)
+        self.add_images(batch=32, side=32, classes=10)
+
+    def names(self, unit: str) -> tuple[str, str, str]:
+        return f"{unit}.weight", f"{unit}.gain", f"{unit}.shift"
+
+    def loss(self) -> Tensor:
+        x = F.relu6(self.unit(*self.names("stem"), self.batch["x"]))
+        for n, (inputs, outputs) in enumerate(pairwise(self.widths)):
+            y = F.relu6(self.unit(*self.names(f"block{n}.expand"), x))
+            y = F.relu6(self.unit(*self.names(f"block{n}.filter"), y, 1 + (inputs != outputs)))
+            y = self.unit(*self.names(f"block{n}.project"), y)
+            x = x + y if inputs == outputs else y
+        return self.classified(F.relu6(self.unit(*self.names("head"), x)))
+
+
+class ResNet(ImageClassifier):
+    """ResNet-18, under torchvision's names."""
+
+    def __init__(
+        self, batch: int = 32, side: int = 64, classes: int = 10, dtype: torch.dtype = torch.float32
+    ) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.blocks = [f"layer{1 + n // 2}.{n % 2}." for n in range(8)]
+        self.add_unit(*self.names("", "conv1", "bn1"), 64, 3, 7, 7)
+        widths = pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512))
+        for block, (inputs, outputs) in zip(self.blocks, widths, strict=True):
+            self.add_unit(*self.names(block, "conv1", "bn1"), outputs, inputs, 3, 3)
+            self.add_unit(*self.names(block, "conv2", "bn2"), outputs, outputs, 3, 3)
+            if inputs != outputs:
+                self.add_unit(*self.names(f"{block}downsample.", "0", "1"), outputs, inputs, 1, 1)
+        self.add_linear("fc", 512, classes)
+        self.add_images(batch, side, classes)
+
+    def names(self, block: str, convolution: str, norm: str) -> tuple[str, str, str]:
+        return f"{block}{convolution}.weight", f"{block}{norm}.weight", f"{block}{norm}.bias"
+
+    def loss(self) -> Tensor:
+        x = self.unit(*self.names("", "conv1", "bn1"), self.batch["x"], 2)
+        x = F.max_pool2d(x.relu_(), 3, 2, 1)
+        for block in self.blocks:
+            shortcut = self.names(f"{block}downsample.", "0", "1")
+            stride = 2 if shortcut[0] in self.params else 1
+            y = self.unit(*self.names(block, "conv1", "bn1"), x, stride).relu_()
+            y = self.unit(*self.names(block, "conv2", "bn2"), y)
+            x = y.add_(x if stride == 1 else self.unit(*shortcut, x, stride)).relu_()
+        return self.classified(x)
+
+
+class Policy(Workload):
+    """One row through 17-64-64-6 with tanh. Only `act` is timed, and `loss` checks its result."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for n, (inputs, outputs) in enumerate(pairwise((17, 64, 64, 6))):
+            self.add_linear(f"fc{n}", inputs, outputs)
+        self.batch["x"] = torch.randn(1, 17)
+
+    def act(self) -> Tensor:
+        x = self.linear("fc0", self.batch["x"]).tanh_()
+        return self.linear("fc2", self.linear("fc1", x).tanh_())
+
+    def loss(self) -> Tensor:
+        return self.act().square().sum()
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {
@@ -444,4 +606,17 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "gpt": Gpt,
     "recommender": Recommender,
     "gaussian-process": GaussianProcess,
+    "wide-mlp": WideMlp,
+    "lstm": Lstm,
+    "siren": Siren,
+    "mobilenet": MobileNet,
+    "resnet": ResNet,
+    "wide-gpt": lambda: Gpt(batch=4, tokens=256, width=512, heads=8),
+    "policy": Policy,
+}
+
+# These run only when named. Each takes its batch size, or None for the usual one.
+GPU_WORKLOADS: dict[str, Callable[[int | None], Workload]] = {
+    "gpt2": lambda batch: Gpt(batch or 8, 1024, 768, 12, 12, 50_304, torch.bfloat16),
+    "resnet18": lambda batch: ResNet(batch or 128, 224, 1000, torch.bfloat16),
 }

@@ -140,13 +140,14 @@ def sketch(p: Arrays, b: Arrays) -> Array:
     return cross_entropy(linear(p, "fc", z / jnp.linalg.norm(z, axis=1, keepdims=True)), b["label"])
 
 
-def gpt(p: Arrays, b: Arrays) -> Array:
+def gpt(p: Arrays, b: Arrays, heads: int = 4) -> Array:
     def norm(name: str, x: Array) -> Array:
         return nn.standardize(x, epsilon=1e-5) * p[f"{name}.weight"] + p[f"{name}.bias"]
 
     x = p["token"][b["x"]] + p["position"]
     for n in range(4):
-        qkv = linear(p, f"block{n}.qkv", norm(f"block{n}.norm0", x)).reshape(*x.shape[:2], 3, 4, -1)
+        qkv = linear(p, f"block{n}.qkv", norm(f"block{n}.norm0", x))
+        qkv = qkv.reshape(*x.shape[:2], 3, heads, -1)
         mixed = nn.dot_product_attention(qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2], is_causal=True)
         x += linear(p, f"block{n}.proj", mixed.reshape(x.shape))
         x += linear(
@@ -167,6 +168,92 @@ def gaussian_process(p: Arrays, batch: Arrays) -> Array:
     )
 
 
+def wide_mlp(p: Arrays, b: Arrays) -> Array:
+    x = b["x"]
+    for n in range(2):
+        x = nn.gelu(linear(p, f"fc{n}", x), approximate=False)
+    return cross_entropy(linear(p, "fc2", x), b["label"])
+
+
+def lstm(p: Arrays, b: Arrays) -> Array:
+    def cell(weight: Array, state: State, from_inputs: Array) -> tuple[State, Array]:
+        h, c = state
+        i, f, g, o = jnp.split(from_inputs + h @ weight.T, 4, 1)
+        c = nn.sigmoid(f) * c + nn.sigmoid(i) * jnp.tanh(g)
+        h = nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    x = b["x"]
+    for n in range(2):
+        weight = p[f"weight_hh_l{n}"]
+        from_inputs = x @ p[f"weight_ih_l{n}"].T + (p[f"bias_ih_l{n}"] + p[f"bias_hh_l{n}"])
+        start = jnp.zeros((x.shape[1], weight.shape[1]))
+        x = lax.scan(partial(cell, weight), (start, start), from_inputs)[1]
+    return cross_entropy(linear(p, "fc", x.reshape(-1, x.shape[2])), b["label"])
+
+
+def siren(p: Arrays, b: Arrays) -> Array:
+    x = b["x"]
+    for n in range(4):
+        x = jnp.sin(30 * linear(p, f"fc{n}", x))
+    return jnp.square(linear(p, "fc4", x) - b["target"]).mean()
+
+
+def normalized_convolution(x: Array, weight: Array, gain: Array, stride: int) -> Array:
+    """With a batch norm, whose running statistics are left out. Images are channels-last."""
+    _, channels, side, _ = weight.shape
+    if channels == 1:  # as shifted images, since XLA's depthwise gradients are very slow on a CPU
+        padded, size = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x.shape[1]
+        x = sum(
+            padded[:, i : i + size : stride, j : j + size : stride] * weight[:, 0, i, j]
+            for i in range(3)
+            for j in range(3)
+        )
+    else:
+        x = lax.conv_general_dilated(
+            x,
+            weight.transpose(2, 3, 1, 0),
+            (stride, stride),
+            [(side // 2, side // 2)] * 2,
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+    return nn.standardize(x, (0, 1, 2), epsilon=1e-5) * gain
+
+
+def mobilenet(p: Arrays, b: Arrays) -> Array:
+    def unit(name: str, x: Array, stride: int = 1) -> Array:
+        x = normalized_convolution(x, p[f"{name}.weight"], p[f"{name}.gain"], stride)
+        return nn.relu6(x + p[f"{name}.shift"]) if f"{name}.shift" in p else x
+
+    x = unit("stem", b["x"].transpose(0, 2, 3, 1))
+    for n in range(6):
+        y = unit(f"block{n}.filter", unit(f"block{n}.expand", x), 2 - n % 2)
+        y = unit(f"block{n}.project", y)
+        x = x + y if n % 2 else y
+    return cross_entropy(linear(p, "fc", unit("head", x).mean((1, 2))), b["label"])
+
+
+def resnet(p: Arrays, b: Arrays) -> Array:
+    def unit(convolution: str, norm: str, x: Array, stride: int = 1) -> Array:
+        x = normalized_convolution(x, p[f"{convolution}.weight"], p[f"{norm}.weight"], stride)
+        return x + p[f"{norm}.bias"]
+
+    x = nn.relu(unit("conv1", "bn1", b["x"].transpose(0, 2, 3, 1), 2))
+    around = ((0, 0), (1, 1), (1, 1), (0, 0))
+    x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), around)
+    for block in (f"layer{1 + n // 2}.{n % 2}" for n in range(8)):
+        stride = 2 if f"{block}.downsample.0.weight" in p else 1
+        y = nn.relu(unit(f"{block}.conv1", f"{block}.bn1", x, stride))
+        if stride == 2:
+            x = unit(f"{block}.downsample.0", f"{block}.downsample.1", x, stride)
+        x = nn.relu(unit(f"{block}.conv2", f"{block}.bn2", y) + x)
+    return cross_entropy(linear(p, "fc", x.mean((1, 2))), b["label"])
+
+
+def policy(p: Arrays, x: Array) -> Array:
+    return linear(p, "fc2", jnp.tanh(linear(p, "fc1", jnp.tanh(linear(p, "fc0", x)))))
+
+
 LOSSES: dict[str, Callable[[Arrays, Arrays], Array]] = {
     "chain": chain,
     "ntm-1": ntm,
@@ -179,7 +266,14 @@ LOSSES: dict[str, Callable[[Arrays, Arrays], Array]] = {
     "sketch-vector": sketch,
     "gpt": gpt,
     "gaussian-process": gaussian_process,
+    "wide-mlp": wide_mlp,
+    "lstm": lstm,
+    "siren": siren,
+    "mobilenet": mobilenet,
+    "resnet": resnet,
+    "wide-gpt": partial(gpt, heads=8),
 }
+NAMES = [*LOSSES, "policy"]
 ADAM = optax.adam(1e-3)
 
 
@@ -196,13 +290,16 @@ def updater(name: str) -> Callable[[Any, Arrays], tuple[Any, Array]]:
 
 
 def stepper(name: str, inputs: str) -> Step | None:
-    if name not in LOSSES:
+    if name not in NAMES:
         return None  # Optax has no sparse update, for one
     tensors = load_file(f"{inputs}/{name}.safetensors")
     params, batch = (
         {k.removeprefix(kind): jnp.asarray(v) for k, v in tensors.items() if k.startswith(kind)}
         for kind in ("param.", "batch.")
     )
+    if name == "policy":  # with the weights built in, so that a call has only one argument
+        act = jax.jit(partial(policy, params))
+        return lambda: act(batch["x"]).block_until_ready()
     update, state = updater(name), (params, ADAM.init(params))
 
     def step() -> float:
@@ -214,7 +311,7 @@ def stepper(name: str, inputs: str) -> Step | None:
 
 
 def main() -> None:
-    parser = command_line(__doc__, list(LOSSES))
+    parser = command_line(__doc__, NAMES)
     parser.add_argument("--inputs", required=True, help="the folder that export.py wrote")
     args = parser.parse_args()
     for name in names_in(args.workloads):

@@ -84,6 +84,11 @@ Loss ntm(int64_t batch) {
 const std::map<std::string, std::function<Loss()>> workloads = {
     {"chain", chain}, {"ntm-1", [] { return ntm(1); }}, {"ntm-32", [] { return ntm(32); }}};
 
+double milliseconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
 /// The members of the line that follow the workload's name.
 void print_times(const std::function<Loss()>& make, double seconds) {
   params.clear();
@@ -98,8 +103,7 @@ void print_times(const std::function<Loss()>& make, double seconds) {
     loss.backward();
     adam.step();
     loss_value = loss.item<double>();
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-        .count();
+    return milliseconds_since(start);
   };
   const double first_ms = step_ms();
   const double first_loss = loss_value;
@@ -112,9 +116,29 @@ void print_times(const std::function<Loss()>& make, double seconds) {
               first_ms, first_loss);
 }
 
+/// A call is too short for the clock, so each time is the mean of many.
+void print_policy_times(double seconds) {
+  constexpr int calls = 256;
+  torch::manual_seed(0);
+  const Linear first(17, 64), second(64, 64), last(64, 6);
+  const Tensor row = torch::randn({1, 17});
+  const c10::InferenceMode inference;
+  Tensor actions;
+  std::vector<double> times;
+  for (double total = 0; total < 1e3 * seconds || times.size() < 5; total += calls * times.back()) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int n = 0; n < calls; ++n) actions = last(second(first(row).tanh_()).tanh_());
+    times.push_back(milliseconds_since(start) / calls);
+  }
+  std::ranges::sort(times);
+  std::printf(R"(, "ms": %.6g, "first_loss": %.9g)", times[times.size() / 2],
+              actions.square().sum().item<double>());
+}
+
 void report(const std::string& name, double seconds) {
   std::printf(R"({"peer": "libtorch", "workload": "%s")", name.c_str());
   if (workloads.contains(name)) print_times(workloads.at(name), seconds);
+  if (name == "policy") print_policy_times(seconds);
   std::puts("}");
   std::fflush(stdout);
 }
@@ -128,6 +152,7 @@ int main(int argc, char** argv) {
   const std::vector<std::string> names(argv + (has_seconds ? 3 : 1), argv + argc);
   if (names.empty()) {
     for (const auto& [name, make] : workloads) report(name, seconds);
+    report("policy", seconds);
   } else if (names[0] == "-") {
     for (std::string name; std::cin >> name;) report(name, seconds);
   } else {

@@ -3,10 +3,11 @@
 import json
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
-from models import WORKLOADS, Chain, GaussianProcess, Ntm
+from models import GPU_WORKLOADS, WORKLOADS, Chain, GaussianProcess, Lstm, Ntm, Policy
 from timing import Step, command_line, median_seconds, names_in, report
 from torch import Tensor
 
@@ -38,13 +39,22 @@ def graphed(update: Callable[[], Tensor]) -> Step:
     return step
 
 
-def stepper(name: str, device: str, mode: str) -> Step | None:
+def actor(model: Policy, device: str, mode: str) -> Step | None:
+    if mode != "eager":
+        return None  # the others only add to the price of a call
+    model.params = {key: value.detach() for key, value in model.params.items()}
+    return model.act if device == "cpu" else lambda: model.act().cpu()
+
+
+def stepper(name: str, device: str, mode: str, batch: int | None) -> Step | None:
     torch.manual_seed(0)
-    model = WORKLOADS[name]()
+    model = GPU_WORKLOADS[name](batch) if name in GPU_WORKLOADS else WORKLOADS[name]()
     for key, value in model.params.items():
         layout = torch.channels_last if value.dim() == 4 else torch.contiguous_format
         model.params[key] = value.detach().to(device, memory_format=layout).requires_grad_()
     model.batch = {key: value.to(device) for key, value in model.batch.items()}
+    if isinstance(model, Policy):
+        return actor(model, device, mode)
     optimizer = (
         torch.optim.SparseAdam(model.params.values())
         if model.is_sparse
@@ -58,6 +68,8 @@ def stepper(name: str, device: str, mode: str) -> Step | None:
         return None  # the factorization waits for the device, to check its result
     if mode == "onednn" and isinstance(model, Chain | Ntm):
         return None  # their products are too small to pay for a call into Python
+    if mode == "compile" and isinstance(model, Lstm):
+        return None  # the compiler leaves the fused kernel as it is
     if mode == "compile" and isinstance(model, Chain):
         return None  # 3,000 unrolled operations take too long to compile
     if mode == "compile" and isinstance(model, Ntm):  # as would 41 unrolled cells
@@ -65,9 +77,15 @@ def stepper(name: str, device: str, mode: str) -> Step | None:
     elif mode == "compile":
         loss_of = torch.compile(model.loss, dynamic=False)
 
+    precision: Callable[[], AbstractContextManager[object]] = nullcontext
+    if model.dtype != torch.float32:  # a graph cannot capture autocast's cache of rounded weights
+        kind = torch.device(device).type
+        precision = partial(torch.autocast, kind, model.dtype, cache_enabled=False)
+
     def update() -> Tensor:
         optimizer.zero_grad()
-        loss = loss_of()
+        with precision():
+            loss = loss_of()
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -104,19 +122,22 @@ def report_copy(device: str, seconds: float) -> None:
 
 
 def main() -> None:
-    parser = command_line(__doc__, list(WORKLOADS))
+    parser = command_line(__doc__, list(WORKLOADS), list(GPU_WORKLOADS))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--mode", choices=PEERS, default="eager")
     parser.add_argument("--copy", action="store_true", help="also time a plain copy")
+    parser.add_argument("--batch", type=int, help="another batch size for gpt2 or resnet18")
     args = parser.parse_args()
     if args.mode == "graph" and not args.device.startswith("cuda"):
         parser.error("--mode graph needs --device cuda")
     torch.set_flush_denormal(True)
     torch.backends.cudnn.allow_tf32 = False  # as in Spool
+    torch.backends.cudnn.benchmark = True
     _kernels = multiply_with_onednn() if args.mode == "onednn" else None
     start_up(args.device)
     for name in names_in(args.workloads):
-        report(PEERS[args.mode], name, partial(stepper, name, args.device, args.mode), args.seconds)
+        make = partial(stepper, name, args.device, args.mode, args.batch)
+        report(PEERS[args.mode], name, make, args.seconds)
     if args.copy:
         report_copy(args.device, args.seconds)
 

@@ -6,16 +6,22 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-Step = Callable[[], float]  # blocks until the update is done, and returns the loss
+# It blocks until its work is done, and returns the loss. Or it returns the actions of `policy`,
+# whose squares stand for a loss and are summed outside the timed call.
+Step = Callable[[], Any]
 
 
-def command_line(description: str | None, workloads: list[str]) -> argparse.ArgumentParser:
+def command_line(
+    description: str | None, workloads: list[str], only_when_named: Sequence[str] = ()
+) -> argparse.ArgumentParser:
     def known(name: str) -> str:
-        if name not in (*workloads, "-"):
-            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(workloads)}")
+        choices = (*workloads, *only_when_named)
+        if name not in (*choices, "-"):
+            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(choices)}")
         return name
 
     parser = argparse.ArgumentParser(description=description)
@@ -59,12 +65,12 @@ def report(peer: str, workload: str, make: Callable[[], Step | None], seconds: f
     resident = resident_bytes("VmRSS")
     if step := make():
         start = time.perf_counter()
-        first_loss = step()
+        result = step()
         first = time.perf_counter() - start
         line |= {
-            "ms": round(1e3 * median_seconds(step, seconds), 4),
-            "first_ms": round(1e3 * first, 1),
-            "first_loss": first_loss,
+            "ms": round(1e3 * median_seconds(step, seconds), 6),
+            "first_ms": round(1e3 * first, 3),
+            "first_loss": result if isinstance(result, float) else float((result**2).sum()),
             "resident_bytes": resident_bytes("VmHWM") - resident,
         }
     print(json.dumps(line), flush=True)
