@@ -157,9 +157,8 @@ class Head {
       row[j] = scores[j] == offset ? 0 : static_cast<float>(scores[j] - offset);
   }
 
-  /// An odd number of cache lines, so that rows spread over all sets of the cache.
   static std::int64_t padded(std::int64_t count) {
-    return count <= 2 * line ? round_up(count, line) : (divide_up(count, line) | 1) * line;
+    return count <= 2 * line ? round_up(count, line) : odd_lines(count);
   }
 
   const AttentionCall& attention_;

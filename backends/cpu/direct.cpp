@@ -82,7 +82,7 @@ void multiply_by_offsets(const OffsetProduct& whole) {
     p.start += j;
     const std::int64_t vectors = divide_up(p.c.columns, float_lanes);
     if (vectors == 1) multiply_offset_tiles<8, 1>(p);
-    if (vectors == 2) multiply_offset_tiles<6, 2>(p);
+    if (vectors == 2) multiply_offset_tiles<has_32_registers ? 8 : 6, 2>(p);
     if constexpr (has_32_registers) {
       if (vectors == 3) multiply_offset_tiles<6, 3>(p);
       if (vectors == 4) multiply_offset_tiles<6, 4>(p);
@@ -153,29 +153,37 @@ void sum_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& band
 
 void convolve_narrow_bands(const Sliding& s, const Matrix<const float>& weight, const float* bias,
                            const Bands& bands, Range share) {
-  constexpr int together = 6;
+  constexpr int together = 8;
+  // The places that each vector of outputs goes through before the next. Large kernels need long
+  // runs to find their pixels in L1, and short ones write memory in order.
+  const std::int64_t run = (s.terms > 9 ? 16 : 1) * std::int64_t{together};
   Windows windows(s, bands);
   const Offsets terms = windows.terms;
   for (std::int64_t band = share.begin; band < share.end; ++band) {
     const Matrix<float> y = s.y.rows_of(windows.enter(band));
-    for (std::int64_t i = 0; i < y.rows; i += together) {
-      const auto place = [&](int n) { return std::min(i + n, y.rows - 1); };
-      std::array<const float*, together> pixels;
-      unrolled<together>([&](int n) { pixels[n] = windows.data + windows.places[place(n)]; });
+    for (std::int64_t first = 0; first < y.rows; first += run) {
+      const std::int64_t last = std::min(first + run, y.rows) - 1;
       for_lanes<float>(y.columns, [&](auto d, std::int64_t j) HWY_ATTR {
-        hn::Vec<decltype(d)> sums[together];
-        unrolled<together>([&](int n) HWY_ATTR {
-          sums[n] = bias != nullptr ? hn::LoadU(d, bias + j) : hn::Zero(d);
-        });
-        const float* factors = weight.data + j;
-        for (const std::int64_t term : terms) {
-          const auto factor = hn::LoadU(d, std::exchange(factors, factors + y.columns));
+        const auto start = bias != nullptr ? hn::LoadU(d, bias + j) : hn::Zero(d);
+        for (std::int64_t i = first; i <= last; i += together) {
+          const auto place = [&](int n) { return std::min(i + n, last); };
+          std::array<const float*, together> pixels;
+          hn::Vec<decltype(d)> sums[together];
           unrolled<together>([&](int n) HWY_ATTR {
-            sums[n] = hn::MulAdd(hn::LoadU(d, pixels[n] + (term + j)), factor, sums[n]);
+            pixels[n] = windows.data + windows.places[place(n)] + j;
+            sums[n] = start;
+          });
+          const float* factors = weight.data + j;
+          for (const std::int64_t term : terms) {
+            const auto factor = hn::LoadU(d, std::exchange(factors, factors + y.columns));
+            unrolled<together>([&](int n) HWY_ATTR {
+              sums[n] = hn::MulAdd(hn::LoadU(d, pixels[n] + term), factor, sums[n]);
+            });
+          }
+          unrolled<together>([&](int n) HWY_ATTR {
+            hn::StoreU(sums[n], d, y.data + place(n) * y.row_stride + j);
           });
         }
-        unrolled<together>(
-            [&](int n) HWY_ATTR { hn::StoreU(sums[n], d, y.data + place(n) * y.row_stride + j); });
       });
     }
   }

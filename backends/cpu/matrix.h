@@ -90,7 +90,11 @@ struct Product {
     // The processor can fetch ahead in only so many rows of a large factor at once.
     const Product<Stored, T> other = {
         b.transposed(), a.transposed(), {nullptr, c.columns, c.rows, 0, 0}, adds};
-    return streams_b() || other.streams_b() ? Chain(16) : long_chain(a.columns);
+    if (streams_b() || other.streams_b()) return Chain(16);
+    // A factor that meets only a few tiles is read once, and best from end to end.
+    const bool is_thin =
+        (c.columns <= 32 && a.column_stride == 1) || (c.rows <= 32 && b.row_stride == 1);
+    return is_thin ? Chain(even_piece(a.columns, 2048, 16)) : long_chain(a.columns);
   }
 };
 

@@ -58,11 +58,49 @@ HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
   }
 }
 
+/// Brings a matrix into L2 a few cache lines at a time, while tiles compute. A block of b that is
+/// packed straight from memory would leave the processor idle.
+class Lookahead {
+ public:
+  /// It is to be there after so many calls of `fetch`.
+  template <class T>
+  Lookahead(Matrix<const T> x, std::int64_t calls) {
+    if (x.column_stride != 1) x = x.transposed();
+    row_ = reinterpret_cast<const char*>(x.data);
+    row_bytes_ = x.columns * sizeof(T);
+    step_ = x.row_stride * sizeof(T);
+    rows_ = x.column_stride == 1 ? x.rows : 0;
+    each_ = divide_up(rows_ * divide_up(row_bytes_, 64), calls);
+  }
+
+  HWY_INLINE void fetch() {
+    for (std::int64_t n = 0; n < each_ && rows_ > 0; ++n) {
+      __builtin_prefetch(row_ + offset_, 0, 2);
+      if ((offset_ += 64) < row_bytes_) continue;
+      offset_ = 0;
+      row_ += step_;
+      --rows_;
+    }
+  }
+
+  /// A tile calls `fetch` once for so many terms.
+  static constexpr std::int64_t terms = 32;
+
+ private:
+  const char* row_;
+  std::int64_t offset_ = 0;
+  std::int64_t row_bytes_;
+  std::int64_t step_;
+  std::int64_t rows_;
+  std::int64_t each_;
+};
+
 /// Up to `tile_rows` rows of a product. If b is packed, `b.column_stride` is a panel's height.
 template <class T>
 struct Strip {
   Product<T> p;
   bool is_packed;
+  Lookahead* next_b = nullptr;
   const T* next_a = nullptr;  // rows to fetch meanwhile
 };
 
@@ -77,20 +115,29 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     const std::int64_t count = std::min(width, columns.end - j);
     const std::int64_t back = strip.is_packed ? 0 : width - count;
     T* const c = p.c.at(0, j);
-    for (std::int64_t last = count - 1; strip.is_packed && last >= 0; last -= 64 / sizeof(T))
+    for (std::int64_t last = count - 1; p.a.columns >= 32 && last >= 0; last -= 64 / sizeof(T))
       unrolled<Rows>([&](int i) { hwy::Prefetch(c + i * p.c.row_stride + last); });
-    if (strip.next_a != nullptr && j < p.a.columns)
-      unrolled<Rows>([&](int i) { hwy::Prefetch(strip.next_a + i * p.a.row_stride + j); });
 
     hn::Vec<Full<T>> sums[Rows * Vectors];
     unrolled<Rows * Vectors>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
     const T* a = p.a.data;
     const T* b = p.b.at(0, j - back);
-    for (std::int64_t k = p.a.columns; k > 0; --k, a += p.a.column_stride, b += p.b.row_stride) {
-      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]),
-                             hn::LoadU(d, b + n % Vectors * vector_size<T>), sums[n]);
-      });
+    for (std::int64_t first = 0; first < p.a.columns; first += Lookahead::terms) {
+      if (strip.next_b != nullptr) strip.next_b->fetch();
+      if (strip.next_a != nullptr && j + width >= columns.end) {
+        unrolled<Rows * Lookahead::terms * sizeof(T) / 64>([&](int n) {
+          hwy::Prefetch(strip.next_a + n % Rows * p.a.row_stride + first +
+                        n / Rows * 64 / sizeof(T));
+        });
+      }
+      for (std::int64_t k = std::min(Lookahead::terms, p.a.columns - first); k > 0; --k) {
+        unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+          sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]),
+                               hn::LoadU(d, b + n % Vectors * vector_size<T>), sums[n]);
+        });
+        a += p.a.column_stride;
+        b += p.b.row_stride;
+      }
     }
 
     if (count == width && p.c.column_stride == 1) {
@@ -144,9 +191,11 @@ HWY_INLINE void multiply_strip(const Strip<T>& strip, std::int64_t rows, Range c
 }
 
 /// Covers all rows with strips. The last two share their rows evenly, since thin ones are slow.
+/// With `next_b`, b is packed.
 template <class T>
-HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, bool is_packed) {
-  Strip<T> strip{p, is_packed};
+HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, Lookahead* next_b = nullptr) {
+  Strip<T> strip{p, next_b != nullptr, next_b};
+  const bool fetches_a = p.a.column_stride == 1 && p.c.rows * p.a.columns > (16 << 10);
   for (std::int64_t i = 0, rows = 0; i < p.c.rows; i += rows) {
     const std::int64_t left = p.c.rows - i;
     rows = left > tile_rows && left < 2 * std::int64_t{tile_rows}
@@ -154,19 +203,20 @@ HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, bool is_pa
                : std::min<std::int64_t>(left, tile_rows);
     strip.p.a.data = p.a.at(i, 0);
     strip.p.c.data = p.c.at(i, 0);
-    if (is_packed && p.a.column_stride == 1) strip.next_a = p.a.at(i + rows, 0);
+    if (fetches_a) strip.next_a = p.a.at(i + rows, 0);
     multiply_strip(strip, rows, columns);
   }
 }
 
-/// Calls `body(part)` for each chain's terms.
+/// Calls `body(part, later_terms)` for each chain, with the terms of the next.
 template <class T, class Stored, class Body>
 HWY_INLINE void for_each_chain(const Product<T, Stored>& p, const Body& body) {
   const auto length = static_cast<std::int64_t>(p.chain);
   for (std::int64_t k = 0; k < p.a.columns; k += length) {
-    auto part = p.part({0, p.c.rows}, {0, p.c.columns}, {k, std::min(k + length, p.a.columns)});
+    const std::int64_t end = std::min(k + length, p.a.columns);
+    auto part = p.part({0, p.c.rows}, {0, p.c.columns}, {k, end});
     part.adds = p.adds || k > 0;
-    body(part);
+    body(part, Range{end, std::min(end + length, p.a.columns)});
   }
 }
 
@@ -180,9 +230,9 @@ HWY_INLINE void for_each_block(const Product<T, Stored>& p, std::int64_t bytes, 
     body(Range{j, std::min(j + width, p.c.columns)});
 }
 
-/// For the terms of one chain.
+/// For the terms of one chain. `later_terms` are b's for the next.
 template <class T>
-void multiply_packed(const Product<T>& p) {
+void multiply_packed(const Product<T>& p, const Matrix<const T>& later_terms) {
   constexpr std::int64_t unit = tile_columns<T>;
   const std::int64_t terms = p.a.columns;
   const bool packs_a =
@@ -191,20 +241,27 @@ void multiply_packed(const Product<T>& p) {
   if (keeps_a && p.c.rows > kept_rows) {
     const std::int64_t half = round_up(p.c.rows / 2, packed_rows);
     for (const Range rows : {Range{0, half}, Range{half, p.c.rows}})
-      multiply_packed(p.part(rows, {0, p.c.columns}, {0, terms}));
+      multiply_packed(p.part(rows, {0, p.c.columns}, {0, terms}), later_terms);
     return;
   }
   thread_local KernelMemory a_memory;
   thread_local KernelMemory b_memory;
   const std::int64_t held_rows = keeps_a ? round_up(p.c.rows, packed_rows) : packed_rows;
   T* const a_panels = packs_a ? a_memory.hold<T>(held_rows * terms) : nullptr;
+  const std::int64_t block_columns = block_bytes / std::int64_t{sizeof(T)} / terms;
   for_each_block(p, block_bytes, [&](Range columns) HWY_ATTR {
     Product<T> block = p.columns_of(columns);
+    const std::int64_t tiles = divide_up(p.c.rows, tile_rows) * divide_up(columns.size(), unit);
+    Lookahead next_b(
+        columns.end < p.c.columns
+            ? p.b.columns_of({columns.end, std::min(columns.end + columns.size(), p.c.columns)})
+            : later_terms.columns_of({0, std::min(p.c.columns, block_columns)}),
+        tiles * divide_up(terms, Lookahead::terms));
     T* const panels = b_memory.hold<T>(terms * round_up(block.b.columns, unit));
     pack_panels<unit>(block.b, panels);
     block.b = {panels, terms, block.b.columns, unit, terms};
-    if (!packs_a) return multiply_strips(block, {0, columns.size()}, true);
-    Strip<T> strip{block, true};
+    if (!packs_a) return multiply_strips(block, {0, columns.size()}, &next_b);
+    Strip<T> strip{block, true, &next_b};
     for (std::int64_t i = 0; i < p.c.rows; i += tile_rows) {
       T* const a_panel = a_panels + i % held_rows * terms;
       if (i % packed_rows == 0 && (!keeps_a || columns.begin == 0)) {
@@ -252,6 +309,26 @@ HWY_INLINE hn::Vec<D> load_widened(D d, const Stored* numbers) {
   }
 }
 
+/// Stores the sum of each run of `Width` lanes of `Count` vectors. Neighbours are added, and then
+/// their sums, so a result does not depend on the runs beside it.
+template <int Count, std::int64_t Width, class D, class T>
+HWY_INLINE void add_up_lanes(D d, const hn::Vec<D>* vectors, T* totals) {
+  if constexpr (Width == 1) {
+    unrolled<Count>([&](int n) HWY_ATTR { hn::StoreU(vectors[n], d, totals + n * lanes_of(d)); });
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr int half = (Count + 1) / 2;
+    hn::Vec<D> pairs[half];
+    unrolled<half>([&](int n) HWY_ATTR {
+      const hn::Vec<D> low = vectors[2 * n];
+      const hn::Vec<D> high = vectors[std::min(2 * n + 1, Count - 1)];
+      pairs[n] = hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+    });
+    add_up_lanes<half, Width / 2>(d, pairs, totals);
+#endif
+  }
+}
+
 /// `Rows` by `Columns` elements of c, each the dot product of a row of a and a column of b.
 template <int Rows, int Columns, class T, class Stored>
 HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std::int64_t column) {
@@ -275,9 +352,23 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
     unrolled<Columns>([&](int n) { hwy::Prefetch(b + (Columns + n) * p.b.column_stride + k); });
     unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
   }
-  unrolled<Rows * Columns>([&](int n) HWY_ATTR {
-    T& c = *p.c.at(row + n / Columns, column + n % Columns);
-    c = (p.adds ? c : 0) + hn::GetLane(hn::SumOfLanes(d, sums[n]));
+  std::array<T, round_up(std::int64_t{Rows} * Columns, lanes)> totals;
+  add_up_lanes<Rows * Columns, lanes>(d, sums, totals.data());
+  T* const corner = p.c.at(row, column);
+  if (p.c.column_stride == 1 && Columns % 4 == 0) {
+    unrolled<Rows>([&](int i) HWY_ATTR {
+      const hn::CappedTag<T, 4> quad;
+      for (std::int64_t j = 0; j < Columns; j += lanes_of(quad)) {
+        T* const c = corner + i * p.c.row_stride + j;
+        const auto total = hn::LoadU(quad, &totals[i * Columns + j]);
+        hn::StoreU(p.adds ? hn::Add(hn::LoadU(quad, c), total) : total, quad, c);
+      }
+    });
+    return;
+  }
+  unrolled<Rows * Columns>([&](int n) {
+    T& c = corner[n / Columns * p.c.row_stride + n % Columns * p.c.column_stride];
+    c = p.adds ? c + totals[n] : totals[n];
   });
 }
 
@@ -286,19 +377,21 @@ HWY_NOINLINE void row_of_dots(const Product<T, Stored> p, std::int64_t row) {
   std::int64_t column = 0;
   for (; column + Columns <= p.c.columns; column += Columns)
     dot_products<Rows, Columns>(p, row, column);
+  for (; Columns > 4 && column + 4 <= p.c.columns; column += 4)
+    dot_products<Rows, 4>(p, row, column);
   for (; column < p.c.columns; ++column) dot_products<Rows, 1>(p, row, column);
 }
 
 template <class T, class Stored>
 void multiply_by_dots(const Product<T, Stored>& p) {
-  if (p.c.rows == 1) return row_of_dots<1, 4>(p, 0);
+  if (p.c.rows == 1) return row_of_dots<1, 8>(p, 0);
   // Each group of rows finds the columns in the cache, where the first has left them.
-  const std::int64_t width = std::max<std::int64_t>(512 / p.a.columns, 1) * 12;
+  const std::int64_t width = std::max<std::int64_t>(256 / p.a.columns, 1) * 24;
   for (std::int64_t j = 0; j < p.c.columns; j += width) {
     const auto part = p.columns_of({j, std::min(j + width, p.c.columns)});
     std::int64_t row = 0;
     for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, tile_vectors == 4 ? 4 : 3>(part, row);
-    for (; row < p.c.rows; ++row) row_of_dots<1, 4>(part, row);
+    for (; row < p.c.rows; ++row) row_of_dots<1, 8>(part, row);
   }
 }
 
@@ -321,8 +414,10 @@ bool prefers_transposed(const Product<T>& p) {
   const auto cycles = [](const Product<T>& q) {
     const std::int64_t terms = q.a.columns;
     const std::int64_t vectors = divide_up(q.c.columns, vector_size<T>);
-    return q.c.rows * vectors * terms / 2 + (q.b.is_by_rows() ? 0 : terms * q.c.columns / 2) +
-           (q.c.is_by_rows() ? 0 : 2 * q.c.rows * q.c.columns * divide_up(terms, 1024));
+    return q.c.rows * vectors * terms / 2 + (q.b.is_by_rows() ? 0 : terms * q.c.columns / 3) +
+           (q.c.is_by_rows() ? 0
+                             : 2 * q.c.rows * q.c.columns *
+                                   divide_up(terms, static_cast<std::int64_t>(q.chain)));
   };
   if (p.c.rows == 1 || p.c.columns == 1) return p.c.rows > 1;
   return cycles(p.transposed()) < cycles(p);
@@ -350,11 +445,10 @@ void multiply(Product<T> p) {
   if (prefers_transposed(p)) p = p.transposed();
   if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
   const bool packs = !is_good_unpacked(p);
-  for_each_chain(p, [&](const Product<T>& part) HWY_ATTR {
-    if (packs) return multiply_packed(part);
-    if (p.c.rows <= tile_rows || p.c.columns <= 256)
-      return multiply_strips(part, {0, p.c.columns}, false);
-    for_each_block(part, 16 << 10, [&](Range columns) { multiply_strips(part, columns, false); });
+  for_each_chain(p, [&](const Product<T>& part, Range later_terms) HWY_ATTR {
+    if (packs) return multiply_packed(part, p.b.rows_of(later_terms));
+    if (p.c.rows <= tile_rows || p.c.columns <= 256) return multiply_strips(part, {0, p.c.columns});
+    for_each_block(part, 16 << 10, [&](Range columns) { multiply_strips(part, columns); });
   });
 }
 
@@ -366,7 +460,7 @@ void multiply_half(Product<float, Stored> p) {
   const auto multiply_block = [](const Product<float, Stored>& block) HWY_ATTR {
     const bool is_by_rows = block.b.is_by_rows();
     const Matrix<const Stored> lines = is_by_rows ? block.b : block.b.transposed();
-    const std::int64_t pitch = (divide_up(lines.columns, 16) | 1) * 16;
+    const std::int64_t pitch = odd_lines(lines.columns);
     thread_local KernelMemory memory;
     const Matrix<float> wide = {memory.hold<float>(lines.rows * pitch), lines.rows, lines.columns,
                                 pitch, 1};
@@ -380,7 +474,7 @@ void multiply_half(Product<float, Stored> p) {
     multiply<float>(
         {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, block.chain});
   };
-  for_each_chain(p, [&](const Product<float, Stored>& part) HWY_ATTR {
+  for_each_chain(p, [&](const Product<float, Stored>& part, Range /*later_terms*/) HWY_ATTR {
     for_each_block(part, p.c.rows <= 24 ? 16 << 10 : block_bytes,
                    [&](Range columns) HWY_ATTR { multiply_block(part.columns_of(columns)); });
   });

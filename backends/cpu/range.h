@@ -19,6 +19,10 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t size) {
   return divide_up(count, size) * size;
 }
 
+/// Room for so many f32 in an odd number of cache lines. Rows that lie so far apart spread over all
+/// sets of a cache.
+constexpr std::int64_t odd_lines(std::int64_t count) { return (divide_up(count, 16) | 1) * 16; }
+
 /// The size of the fewest equal pieces of `count` that are at most `most`, a multiple of `unit`.
 constexpr std::int64_t even_piece(std::int64_t count, std::int64_t most, std::int64_t unit) {
   return count <= most ? count : round_up(divide_up(count, divide_up(count, most)), unit);

@@ -58,7 +58,7 @@ struct Sliding {
   /// compete for a few sets of L1.
   std::int64_t band_pitch() const {
     const std::int64_t count = has_narrow_groups() ? channels * y.columns : x.columns;
-    return count % 128 == 0 ? count + 16 : count;
+    return count % 64 == 0 && count > 64 ? odd_lines(count) : count;
   }
 
   /// A panel is the outputs that are computed together, all of one group.

@@ -23,6 +23,12 @@ struct Planes {
   std::int64_t step;
 };
 
+inline std::int64_t tiles_of(const Sliding& s) {
+  const Size2d size = s.result_size;
+  return s.y.rows / (size.height * size.width) * divide_up(size.height, 2) *
+         divide_up(size.width, 2);
+}
+
 /// Whether it applies, and saves more than its transforms cost.
 bool suits(const Sliding& s);
 
@@ -31,5 +37,15 @@ void convolve(Backend& backend, const Sliding& s, const Tensor& weight, const fl
 /// Overwrites `s.x`.
 void input_grad(Backend& backend, const Sliding& s, const Tensor& weight);
 void weight_grad(Backend& backend, const Sliding& s, Destination dweight);
+
+/// Whether the weights outweigh the images, as in the last layers of a network. The three functions
+/// above then leave the work to the two below.
+inline bool has_few_tiles(const Sliding& s) {
+  return std::min(s.channels, s.outputs) > 128 && tiles_of(s) >= 12 && tiles_of(s) <= 512;
+}
+/// If `s.is_reversed`, `weight` is that of the convolution which `s` goes backwards through.
+void convolve_few_tiles(Backend& backend, const Sliding& s, const Tensor& weight,
+                        const float* bias);
+void sum_few_tiles(Backend& backend, const Sliding& s, Destination dweight);
 
 }  // namespace spool::detail::cpu::winograd

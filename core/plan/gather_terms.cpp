@@ -123,8 +123,13 @@ void gather_terms(Plan& plan, const PassOptions& options) {
   Replacements replacements;
   for (const Series& series : all) {
     const std::int64_t count = std::ssize(series);
-    const auto parts = static_cast<std::int64_t>(
-        std::min(std::ceil(wanted_parts), static_cast<double>(count) / fewest_terms));
+    // Each part reads and writes all of the sum, so its stacks may always be half as large as that.
+    const Call& first = plan.calls[series[0]];
+    const auto enough_parts = static_cast<double>(2 * count * stacked_bytes(first) + 1) /
+                              static_cast<double>(first.outputs[0].bytes().size() + 1);
+    const auto parts =
+        static_cast<std::int64_t>(std::min(std::ceil(std::min(wanted_parts, enough_parts)),
+                                           static_cast<double>(count) / fewest_terms));
     for (std::int64_t part = 0; part < parts; ++part) {
       const std::span terms(series.begin() + count * part / parts,
                             series.begin() + count * (part + 1) / parts);

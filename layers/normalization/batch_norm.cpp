@@ -98,9 +98,8 @@ struct BatchNormLayer : BatchNormOptions {
   }
 
   void backward(Backward& c) const {
-    static const Formula sums = [](Value dy, Value x, Value factor, Value centre, Value scale) {
-      // An empty batch has no scale.
-      return Values{select(row_size() == 0, 0, sum(dy * (x * factor + -centre)) * scale), sum(dy)};
+    static const Formula terms = [](Value dy, Value x, Value factor, Value centre, Value scale) {
+      return Values{dy * ((x * factor + -centre) * scale), dy};
     };
     static const Formula of_data = [](Value dy, Value x, Value factor, Value centre, Value scale,
                                       Value weight, Value dweight, Value dbias, Value count) {
@@ -119,7 +118,7 @@ struct BatchNormLayer : BatchNormOptions {
     const std::array total = {c.workspace(scale.shape(), scale.dtype()),
                               c.workspace(scale.shape(), scale.dtype())};
     if (c.training() || c.wants(1) || c.wants(2))
-      c.run(sums, {dy, x, factor, centre, scale}, {total[0], total[1]}, within_channels(x));
+      c.run(terms, {dy, x, factor, centre, scale}, {total[0], total[1]});
     if (c.training()) {
       c.run(
           of_data,

@@ -95,7 +95,10 @@ void check_convolution(Backend& own, Choices& choose, const KernelWindow& window
                        const Shape& image, std::int64_t outputs, std::int64_t groups) {
   const ConvolutionOptions convolution{window, groups};
   const Tensor x = normal(image.with(1, groups * image[1]));
-  const Tensor weight = normal({groups * outputs, image[1], window.kernel[0], window.kernel[1]});
+  const Shape shape = {groups * outputs, image[1], window.kernel[0], window.kernel[1]};
+  const Tensor weight = own.empty(
+      shape, choose.from(0, 2) == 0 ? channels_last(shape) : contiguous_strides(shape), DType::f32);
+  weight.assign(normal(shape));
   const Tensor bias = choose.from(0, 1) == 0 ? normal({weight.size(0)}) : Tensor();
   const Tensor dy =
       normal({image[0], weight.size(0), window.places(0, image[2]), window.places(1, image[3])});
@@ -133,6 +136,30 @@ TEST_CASE("products that span several blocks and threads" * heavy) {
     const std::array<Shape, 4> forms = {
         {{1, few, some, many}, {1, few, many, some}, {1, many, some, few}, {1, some, few, many}}};
     check_product(backend, choose, forms[choose.from(0, 3)]);
+  });
+}
+
+TEST_CASE("products read half types as they lie" * heavy) {
+  for_each_trial(18, [](Backend& backend, Choices& choose) {
+    const DType dtype = choose.from(0, 1) == 0 ? DType::bf16 : DType::f16;
+    const std::int64_t terms = choose.among({5, 37, 600});
+    const Tensor few = choose.matrices({choose.among({1, 4, 7, 30}), terms});
+    const Tensor many = choose.matrices({terms, choose.among({3, 141, 700})}, dtype);
+    // The least f16, an infinity and NaN each have their own way to be widened.
+    const Tensor row = view::slice(many, 0, 0, 1);
+    view::slice(row, 1, 0, 3).assign(cast(from_values({0x1p-24, -HUGE_VAL, nan_value}), dtype));
+    const Tensor wide = cast(many, DType::f32);
+    compare_fills(
+        normal({few.size(0), many.size(1)}), choose.request(),
+        [&](Destination c) { backend.matmul(few, many, c); },
+        [&](Destination c) { backend.matmul(few, wide, c); });
+    compare_fills(
+        normal({many.size(1), few.size(0)}), choose.request(),
+        [&](Destination c) { backend.matmul(view::transpose(many), view::transpose(few), c); },
+        [&](Destination c) { backend.matmul(view::transpose(wide), view::transpose(few), c); });
+    const Tensor alone = backend.empty({1, 1}, DType::f32);
+    backend.matmul(ones({1, 1}), view::slice(row, 1, 0, 1), alone);
+    CHECK_EQ(alone.item(), 0x1p-24);
   });
 }
 
@@ -178,7 +205,30 @@ TEST_CASE("depthwise convolution with stride 1") {
 
 TEST_CASE("convolution with large weights for few places" * heavy) {
   for_each_trial(3, [](Backend& own, Choices& choose) {
-    check_convolution(own, choose, {.kernel = 3, .padding = 1}, {1, 38, 3, 4}, 197, 1);
+    check_convolution(own, choose, {.kernel = 3, .padding = 1}, {1, 98, 3, 4}, 197, 1);
+    check_convolution(own, choose, {.kernel = 3, .padding = {1, choose.from(0, 2)}},
+                      {choose.from(3, 5), choose.among({129, 150}), 4, 6},
+                      choose.among({135, 192, 210}), 1);
+  });
+}
+
+TEST_CASE("convolution with narrow groups") {
+  for_each_trial(24, [](Backend& own, Choices& choose) {
+    const std::int64_t channels = choose.among({1, 2, 3, 4, 8});
+    check_convolution(own, choose, any_window(choose),
+                      {choose.from(1, 2), channels, choose.from(5, 7), choose.from(5, 9)},
+                      choose.from(0, 1) == 0 ? channels : choose.from(1, 5),
+                      choose.among({2, 5, 8, 16}));
+  });
+}
+
+TEST_CASE("convolution of long rows, and of windows that lie far apart" * heavy) {
+  for_each_trial(6, [](Backend& own, Choices& choose) {
+    const std::int64_t dilation = choose.among({1, 7, 300});
+    check_convolution(own, choose, {{1, 3}, {1, choose.from(1, 2)}, {0, dilation}, {1, dilation}},
+                      {2, choose.from(1, 9), choose.from(1, 2), 1700}, choose.from(1, 9),
+                      choose.from(1, 2));
+    check_convolution(own, choose, {2, 1, 100'000, 200'000}, {1, 2, 3, 3}, 2, 1);
   });
 }
 

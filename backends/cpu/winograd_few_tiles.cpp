@@ -1,0 +1,191 @@
+// Winograd's method for few tiles and large weights: the tiles are transformed once, and the
+// weights a block at a time, so that their planes never leave the cache.
+
+#include "spool/backends/cpu/kernel_memory.h"
+#include "spool/backends/cpu/layers_of_sums.h"
+#include "spool/backends/cpu/winograd.h"
+
+#ifndef HWY_TARGET_INCLUDE
+namespace spool::detail::cpu::winograd {
+
+// Channels and outputs go in blocks of about this many. The last takes any that would not fill a
+// vector.
+constexpr std::int64_t block_side = 64;
+constexpr std::int64_t blocks_in(std::int64_t count) { return divide_up(count - 15, block_side); }
+constexpr Range block_of(std::int64_t count, std::int64_t n) {
+  return {n * block_side, n + 1 == blocks_in(count) ? count : (n + 1) * block_side};
+}
+
+}  // namespace spool::detail::cpu::winograd
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/backends/cpu/winograd_few_tiles.cpp"
+#include <hwy/foreach_target.h>
+
+#include "spool/backends/cpu/winograd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::cpu::HWY_NAMESPACE {
+
+using winograd::block_side;
+
+/// A block of the weights [outputs, channels x 9], as taps and as planes [channels, outputs].
+struct WeightBlock {
+  WeightBlock(const Matrix<float>& weights, Range outputs, Range channels)
+      : source(weights.part(outputs, {9 * channels.begin, 9 * channels.end})) {
+    const std::int64_t pitch = round_up(outputs.size(), 16);
+    const std::int64_t step = odd_lines(channels.size() * pitch);
+    thread_local KernelMemory memory;
+    float* const room = memory.hold<float>(25 * step);
+    taps = {room, source.columns, outputs.size(), pitch, 1};
+    planes = {{room + 9 * step, channels.size(), outputs.size(), pitch, 1}, step};
+  }
+
+  /// Fetches one of 16 shares of the weights that lie `distance` further on.
+  void fetch(std::int64_t distance, int share) const {
+    const Range rows = share_of(source.rows, share, 16);
+    for (std::int64_t i = rows.begin; i < rows.end; ++i) {
+      for (std::int64_t j = 0; j < source.columns; j += 16)
+        __builtin_prefetch(source.at(i, j) + distance, 0, 2);
+    }
+  }
+
+  Matrix<float> source;
+  Matrix<float> taps{};
+  Planes planes{};
+};
+
+void fill_planes(const Sliding& s, Range tiles, const Planes& x, const Planes& dy) {
+  std::vector<float> zeros(std::max(s.channels, s.outputs));
+  const auto own = [&](const Planes& all) { return Planes{all.first.rows_of(tiles), all.step}; };
+  transform_pixels(s, tiles, own(x), zeros.data());
+  if (dy.first.data != nullptr) transform_results(s, tiles, own(dy), zeros.data());
+}
+
+void convolve_outputs(Sliding s, const Planes& x, const Matrix<float>& weights, const float* bias,
+                      Range tiles, Range outputs) {
+  const std::int64_t step = odd_lines(tiles.size() * outputs.size());
+  thread_local KernelMemory memory;
+  float* const room = memory.hold<float>(16 * step);
+  const Planes y = {{room, tiles.size(), outputs.size(), outputs.size(), 1}, step};
+  for (std::int64_t n = 0; n < winograd::blocks_in(s.channels); ++n) {
+    const Range channels = winograd::block_of(s.channels, n);
+    const WeightBlock block = s.is_reversed ? WeightBlock(weights, channels, outputs)
+                                            : WeightBlock(weights, outputs, channels);
+    put_matrix<float>(block.source.transposed(), block.taps, false);
+    for (std::int64_t c = 0; c < block.planes.first.rows; ++c) {
+      const std::int64_t next = s.is_reversed ? -block.taps.row_stride : block.taps.row_stride;
+      const float* first = block.taps.at(9 * c + (s.is_reversed ? 8 : 0), 0);
+      transform<FromWeights>(
+          block.taps.columns, [=](int tap) { return first + tap * next; }, block.planes.row(c),
+          nullptr);
+    }
+    for (int plane = 0; plane < 16; ++plane) {
+      block.fetch(s.is_reversed ? block_side * weights.row_stride : 9 * block_side, plane);
+      const Matrix<float> b = block.planes[plane];
+      multiply_alone({x[plane].part(tiles, channels), s.is_reversed ? b.transposed() : b, y[plane],
+                      n > 0, long_chain(channels.size())});
+    }
+  }
+  s.y = s.y.columns_of(outputs);
+  std::array<float, 2 * block_side> zeros{};
+  std::array<float, 2 * block_side> unused;
+  write_results(s, tiles, y, bias != nullptr ? bias + outputs.begin : zeros.data(), unused.data());
+}
+
+void sum_block(const Planes& x, const Planes& dy, const Matrix<float>& dweights, bool adds,
+               Range outputs, Range channels) {
+  const WeightBlock block(dweights, outputs, channels);
+  for (int plane = 0; plane < 16; ++plane) {
+    block.fetch(0, plane);
+    multiply_alone({x[plane].columns_of(channels).transposed(), dy[plane].columns_of(outputs),
+                    block.planes[plane], false});
+  }
+  for (std::int64_t c = 0; c < channels.size(); ++c) {
+    transform<ToWeights>(
+        outputs.size(), block.planes.row(c),
+        [taps = block.taps, c](int tap) { return taps.data + (9 * c + tap) * taps.row_stride; },
+        nullptr);
+  }
+  put_matrix<float>(block.taps.transposed(), block.source, adds);
+}
+
+}  // namespace spool::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::cpu {
+
+HWY_EXPORT(fill_planes);
+HWY_EXPORT(convolve_outputs);
+HWY_EXPORT(sum_block);
+
+namespace winograd {
+namespace {
+
+/// The planes of all tiles.
+struct AllPlanes {
+  AllPlanes(Backend& backend, std::int64_t tiles, std::int64_t width)
+      : memory(backend.empty({16, odd_lines(tiles * odd_lines(width))}, DType::f32)),
+        planes{{data_of<float>(memory), tiles, width, odd_lines(width), 1}, memory.size(1)} {}
+
+  Tensor memory;
+  Planes planes;
+};
+
+void fill_all(const Backend& backend, const Sliding& s, const Planes& x, const Planes& dy) {
+  for_each_range(backend.threads(), x.first.rows, 64 * s.channels,
+                 [&](Range tiles) { HWY_DYNAMIC_DISPATCH(fill_planes)(s, tiles, x, dy); });
+}
+
+Matrix<float> as_rows(const Tensor& weight) {
+  return {data_of<float>(weight), weight.size(0), 9 * weight.size(1), 9 * weight.size(1), 1};
+}
+
+}  // namespace
+
+void convolve_few_tiles(Backend& backend, const Sliding& s, const Tensor& weight,
+                        const float* bias) {
+  const std::int64_t tiles = tiles_of(s);
+  const AllPlanes x(backend, tiles, s.channels);
+  fill_all(backend, s, x.planes, {});
+  const Tensor staged = packed(backend, weight, DType::f32);
+  const std::int64_t blocks = blocks_in(s.outputs);
+  // Each share of the tiles transforms the weights again.
+  const std::int64_t cuts =
+      std::clamp<std::int64_t>(tiles / 16, 1, cuts_for(backend.threads(), blocks));
+  for_each_range(backend.threads(), blocks * cuts, 8 * tiles / cuts * s.channels * block_side,
+                 [&](Range range) {
+                   for (std::int64_t n = range.begin; n < range.end; ++n) {
+                     HWY_DYNAMIC_DISPATCH(convolve_outputs)
+                     (s, x.planes, as_rows(staged), bias, share_of(tiles, n % cuts, cuts),
+                      block_of(s.outputs, n / cuts));
+                   }
+                 });
+}
+
+void sum_few_tiles(Backend& backend, const Sliding& s, Destination dweight) {
+  const std::int64_t tiles = tiles_of(s);
+  const AllPlanes x(backend, tiles, s.channels);
+  const AllPlanes dy(backend, tiles, s.outputs);
+  fill_all(backend, s, x.planes, dy.planes);
+  const std::int64_t across = blocks_in(s.channels);
+  const auto sum_blocks = [&](Destination staged) {
+    for_each_range(backend.threads(), blocks_in(s.outputs) * across,
+                   8 * tiles * block_side * block_side, [&](Range range) {
+                     for (std::int64_t n = range.begin; n < range.end; ++n) {
+                       HWY_DYNAMIC_DISPATCH(sum_block)
+                       (x.planes, dy.planes, as_rows(staged.tensor()),
+                        staged.request() == Request::add, block_of(s.outputs, n / across),
+                        block_of(s.channels, n % across));
+                     }
+                   });
+  };
+  with_staged_output(backend, dweight, contiguous_strides(dweight.tensor().shape()), DType::f32,
+                     sum_blocks);
+}
+
+}  // namespace winograd
+}  // namespace spool::detail::cpu
+#endif
