@@ -8,6 +8,7 @@
 
 #include "checks.h"
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/range.h"
 #include "spool/backends/cpu/replay/machine_code.h"
 
 namespace {
@@ -35,7 +36,7 @@ Values random_outputs(Draws& draws, const Values& inputs, bool has_rows) {
     const Value x = draws.one_of(smooth);
     const Value y = draws.one_of(smooth);
     const Value input = to_real(draws.one_of(inputs));
-    switch (draws.below(has_rows ? 18 : 12)) {
+    switch (draws.below(has_rows ? 22 : 16)) {
       case 0: whole.push_back(to_real(a) + b); break;
       case 1: whole.push_back(input * inputs[1] - a); break;
       case 2: whole.push_back(maximum(to_real(a), b)); break;
@@ -48,15 +49,21 @@ Values random_outputs(Draws& draws, const Values& inputs, bool has_rows) {
       case 9: smooth.push_back(x - y * input / 4); break;
       case 10: smooth.push_back(log(1 + sqrt(x * x + 1)) + y); break;
       case 11: smooth.push_back(select(a, x, softplus(y))); break;
-      case 12: whole.push_back(max(to_real(a))); break;
-      case 13: whole.push_back(min(to_real(a))); break;
-      case 14: whole.push_back(index_in_row() == inputs[2]); break;
-      case 15: smooth.push_back(mean(x * y)); break;
-      case 16: smooth.push_back(exp(tanh(x)) / mean(exp(tanh(x)))); break;
+      case 12: smooth.push_back(sin(x) * cos(input * 3e5)); break;
+      case 13: smooth.push_back(erf(x) + erfc(y)); break;
+      case 14: smooth.push_back(pow(1 + abs(tanh(x)), tanh(y)) + pow(input, inputs[4])); break;
+      case 15: smooth.push_back(x + input * 0.3); break;
+      case 16: whole.push_back(max(to_real(a))); break;
+      case 17: whole.push_back(min(to_real(a))); break;
+      case 18: whole.push_back(index_in_row() == inputs[2]); break;
+      case 19: smooth.push_back(mean(x * y)); break;
+      case 20: smooth.push_back(exp(tanh(x)) / mean(exp(tanh(x)))); break;
       default: smooth.push_back(x + index_in_row() / row_size());
     }
   }
-  return {smooth.back() + whole.back(), draws.one_of(smooth), to_real(draws.one_of(whole)) > 0,
+  const Value exact = to_real(draws.one_of(whole));
+  return {smooth.back() + whole.back(), draws.one_of(smooth),
+          draws.below(2) == 0 ? exact > 0 : exact / 3,
           has_rows ? mean(tanh(smooth.back())) : draws.one_of(smooth)};
 }
 
@@ -82,49 +89,104 @@ Tensor random_tensor(Draws& draws, const Shape& shape, DType dtype) {
   return x;
 }
 
-/// All the memory of the outputs, gaps included.
-Numbers run_random_formula(unsigned number, ReplayMode mode) {
-  seed(number);
-  Draws draws(number);
-  constexpr std::array sizes = {1, 2, 3, 5, 7, 8, 9, 16, 20, 33, 70};
-  Shape shape;
-  for (int rank = 1 + draws.below(3); rank > 0; --rank) shape.push_back(draws.one_of(sizes));
-  const bool has_rows = draws.below(3) > 0;
-  Axes along = draws.below(shape.rank());
-  if (draws.below(4) == 0) along = Axes::range(draws.below(shape.rank()), shape.rank());
-  const Formula formula = [&](Value a, Value b, Value c, Value d, Value e) {
-    return random_outputs(draws, {a, b, c, d, e}, has_rows);
+/// A random formula with random operands.
+class RandomCall {
+ public:
+  explicit RandomCall(unsigned number) : draws_(number) {
+    seed(number);
+    constexpr std::array sizes = {1, 2, 3, 5, 7, 8, 9, 13, 16, 20, 33, 70};
+    for (int rank = 1 + draws_.below(3); rank > 0; --rank) shape_.push_back(draws_.one_of(sizes));
+    along_ = draws_.below(shape_.rank());
+    if (draws_.below(4) == 0) along_ = Axes::range(draws_.below(shape_.rank()), shape_.rank());
+
+    constexpr std::array dtypes = {DType::f32, DType::f32, DType::f32, DType::f32,     DType::bf16,
+                                   DType::f16, DType::i32, DType::i64, DType::boolean, DType::u8};
+    in_[0] = random_tensor(draws_, shape_, DType::f32);
+    for (Tensor& input : std::span(in_).subspan(1)) {
+      input = random_tensor(draws_, collapse(shape_, draws_.below(8) & draws_.below(8)),
+                            draws_.one_of(dtypes));
+    }
+    summed_ = has_rows_ ? along_.resolve(shape_) : draws_.below(8);
+    out_[0] = draws_.below(3) == 0 ? in_[0] : random_tensor(draws_, shape_, DType::f32);
+    out_[1] = draws_.below(5) == 0 ? out_[0] : random_tensor(draws_, shape_, DType::f32);
+    out_[2] = random_tensor(draws_, shape_,
+                            draws_.one_of(std::array{DType::boolean, DType::bf16, DType::f16}));
+    out_[3] = random_tensor(draws_, collapse(shape_, summed_), DType::f32);
+    for (const int n : {1, 3}) requests_[n] = static_cast<Request>(draws_.below(3));
+  }
+
+  void run_whole(ReplayMode mode) const { run_part(0, {0, shape_[0]}, mode); }
+
+  /// Replayed, and cut at random along an axis that no sum runs over.
+  void run_in_parts() {
+    const int axis = draws_.below(shape_.rank());
+    if (has_axis(summed_, axis)) return run_whole(ReplayMode::on);
+    for (std::int64_t start = 0, end = 0; start < shape_[axis]; start = end) {
+      end = std::min<std::int64_t>(start + draws_.one_of(std::array{1, 1, 2, 7, 17, 40}),
+                                   shape_[axis]);
+      run_part(axis, {start, end}, ReplayMode::on);
+    }
+  }
+
+  /// All the memory of the outputs, gaps included.
+  Numbers memory() const {
+    Numbers all;
+    for (const Tensor& output : out_) {
+      Tensor whole = view::strided(output, {4 * output.count()}, {1});
+      detail::fields(whole).offset = 0;
+      std::ranges::copy(numbers(whole), back_inserter(all));
+    }
+    return all;
+  }
+
+ private:
+  void run_part(int axis, detail::cpu::Range range, ReplayMode mode) const {
+    const auto part = [&](const Tensor& x) {
+      return x.size(axis) == 1 ? x : view::slice(x, axis, range.begin, range.size(), 1);
+    };
+    std::array<Destination, 4> targets;
+    std::array<Tensor, 4> parts;
+    for (int n = 0; n < 4; ++n) targets[n] = {parts[n] = part(out_[n]), requests_[n]};
+    const auto body = [&] {
+      run(Runtime::current().backend(), formula_,
+          {part(in_[0]), part(in_[1]), part(in_[2]), part(in_[3]), 2.0}, targets,
+          {.along = along_});
+    };
+    replay(body, {.mode = mode})();
+  }
+
+  Draws draws_;
+  bool has_rows_ = draws_.below(3) > 0;
+  Formula formula_ = [this](Value a, Value b, Value c, Value d, Value e) {
+    return random_outputs(draws_, {a, b, c, d, e}, has_rows_);
   };
+  Shape shape_;
+  Axes along_;
+  AxisMask summed_ = 0;
+  std::array<Tensor, 4> in_;
+  std::array<Tensor, 4> out_;
+  std::array<Request, 4> requests_ = {Request::write, Request::write, Request::write,
+                                      Request::write};
+};
 
-  constexpr std::array dtypes = {DType::f32, DType::f32, DType::f32,     DType::f32,
-                                 DType::i32, DType::i64, DType::boolean, DType::u8};
-  std::array<Tensor, 4> in = {random_tensor(draws, shape, DType::f32)};
-  for (Tensor& input : std::span(in).subspan(1)) {
-    input = random_tensor(draws, collapse(shape, draws.below(8) & draws.below(8)),
-                          draws.one_of(dtypes));
+/// Runs `check` on one thread with the processor's widest vectors, and again without AVX-512.
+void at_each_width(const std::function<void()>& check) {
+  const std::int64_t all = hwy::SupportedTargets();
+  const std::int64_t narrow = all & ~(HWY_AVX2 - 1);
+  for (const std::int64_t targets : {all, narrow}) {
+    CAPTURE(targets);
+    hwy::SetSupportedTargetsForTest(targets);
+    Runtime runtime({.device = tested_device(), .threads = 1});
+    const RuntimeScope scope(runtime);
+    check();
+    if (all == narrow || !tested_device().is_host()) break;
   }
-  const Shape last = collapse(shape, has_rows ? along.resolve(shape) : draws.below(8));
-  const Tensor first = draws.below(3) == 0 ? in[0] : random_tensor(draws, shape, DType::f32);
-  const std::array out = {
-      first, draws.below(5) == 0 ? first : random_tensor(draws, shape, DType::f32),
-      random_tensor(draws, shape, DType::boolean), random_tensor(draws, last, DType::f32)};
-  const auto any_request = [&] { return static_cast<Request>(draws.below(3)); };
-  const std::array<Destination, 4> targets = {
-      {out[0], {out[1], any_request()}, out[2], {out[3], any_request()}}};
-  replay(
-      [&] {
-        run(Runtime::current().backend(), formula, {in[0], in[1], in[2], in[3], 2.0}, targets,
-            {.along = along});
-      },
-      {.mode = mode})();
+  hwy::SetSupportedTargetsForTest(0);
+}
 
-  Numbers all;
-  for (const Tensor& output : out) {
-    Tensor memory = view::strided(output, {4 * output.count()}, {1});
-    detail::fields(memory).offset = 0;
-    std::ranges::copy(numbers(memory), back_inserter(all));
-  }
-  return all;
+std::int64_t interpreted_so_far() {
+  return dynamic_cast<const detail::cpu::CpuBackend&>(Runtime::current().backend())
+      .interpreted_formulas();
 }
 
 bool has_machine_code() {
@@ -134,38 +196,81 @@ bool has_machine_code() {
 
 /// How many formulas the interpreter runs in one call of `body`, once that has a plan.
 std::int64_t interpreted_by(const std::function<void()>& body) {
-  const auto& cpu = dynamic_cast<const detail::cpu::CpuBackend&>(Runtime::current().backend());
   auto replayed = replay(body);
   for (int n = 0; n < 3; ++n) replayed();
-  const std::int64_t before = cpu.interpreted_formulas();
+  const std::int64_t before = interpreted_so_far();
   replayed();
-  return cpu.interpreted_formulas() - before;
+  return interpreted_so_far() - before;
 }
 
 }  // namespace
 
 TEST_CASE("random formulas give the same replayed" * heavy) {
   const unsigned count = tested_device().is_host() ? 1500 : 50;  // a device compiles each
-  for (unsigned number = 0; number < count; ++number) {
-    CAPTURE(number);
-    CHECK_EQ(difference(run_random_formula(number, ReplayMode::on),
-                        run_random_formula(number, ReplayMode::off), 1e-4),
-             "");
-  }
+  at_each_width([&] {
+    for (unsigned number = 0; number < count; ++number) {
+      CAPTURE(number);
+      const RandomCall replayed(number);
+      const RandomCall eager(number);
+      replayed.run_whole(ReplayMode::on);
+      eager.run_whole(ReplayMode::off);
+      CHECK_EQ(difference(replayed.memory(), eager.memory(), 1e-4), "");
+    }
+  });
+}
+
+TEST_CASE("machine code gives the same bits wherever a call is cut") {
+  if (!has_machine_code()) return;
+  at_each_width([] {
+    int compiled = 0;
+    for (unsigned number = 0; number < 1000; ++number) {
+      CAPTURE(number);
+      const RandomCall whole(number);
+      const std::int64_t before = interpreted_so_far();
+      whole.run_whole(ReplayMode::on);
+      if (interpreted_so_far() > before) continue;
+      ++compiled;
+      RandomCall parts(number);
+      parts.run_in_parts();
+      CHECK_EQ(difference(parts.memory(), whole.memory(), 0), "");
+    }
+    CHECK_GT(compiled, 800);
+  });
 }
 
 TEST_CASE("a replayed formula may have more operands and values than there are registers") {
-  const Tensor x = normal({18, 3, 45});
-  const auto body = [&] {
-    std::vector<Tensor> terms;
-    terms.reserve(x.size(0));
-    for (int n = 0; n < x.size(0); ++n) terms.push_back(tanh(select(x, 0, n)));
-    Tensor y = terms[0];
-    for (const Tensor& term : terms) y = y / 2 + term;
-    for (const Tensor& term : terms) y = y * term + term;
-    return softmax(y);
-  };
-  CHECK_CLOSE(replay(body)(), 1e-5, numbers(body()));
+  at_each_width([] {
+    const Tensor x = normal({18, 3, 45});
+    // So large an angle has the kernel call the standard library, while all those values are held.
+    const Tensor angle = where(normal({3, 45}) > 1, 1e9, normal({3, 45}));
+    const auto body = [&] {
+      std::vector<Tensor> terms;
+      for (int n = 0; n < x.size(0); ++n) {
+        terms.push_back(tanh(select(x, 0, n)));
+        terms.push_back(terms.back() * terms.back());
+      }
+      Tensor y = sin(angle + 0 * terms.back());
+      for (const Tensor& term : terms) y = y / 2 + term;
+      for (const Tensor& term : terms) y = y * term + term;
+      return softmax(y);
+    };
+    CHECK_CLOSE(replay(body)(), 1e-5, numbers(body()));
+  });
+}
+
+TEST_CASE("machine code reaches elements that lie gigabytes apart") {
+  if (!has_machine_code() || HWY_IS_ASAN || HWY_IS_TSAN) return;
+  constexpr std::int64_t gap = 300'000'000;
+  const Tensor x =
+      view::strided(empty({2 * gap + 40}), {3, 40}, {gap, 1});  // most is never touched
+  x.assign(normal({3, 40}));
+  at_each_width([&] {
+    for (const int axis : {0, 1}) {
+      const auto body = [&] { return tanh(axis == 0 ? x : slice(x, {.axis = 1, .end = 1})); };
+      CHECK_CLOSE(replay(body)(), 1e-6, numbers(body()));
+      CHECK_EQ(interpreted_by(body), 0);
+    }
+  });
 }
 
 TEST_CASE("the usual formulas of a plan are machine code") {
@@ -182,6 +287,9 @@ TEST_CASE("the usual formulas of a plan are machine code") {
       [&] {
         return sharpen(sum_to_one_norm(exp(x)), 1 + sigmoid(slice(x, {.axis = 1, .end = 1})));
       },
+      [&] { return sin(x) * cos(x) + erf(x) * gelu(x); },
+      [&] { return pow(abs(x), scale) + pow(x, 2); },
+      [&] { return cast(softmax(silu(cast(x, DType::bf16))), DType::f16); },
       [&] { return where(x > 0, x, max(x, {.axis = 1, .keepdims = true})); },
   };
   for (std::size_t n = 0; n < layers.size(); ++n) {
@@ -211,9 +319,10 @@ TEST_CASE("the usual formulas of a plan are machine code") {
 TEST_CASE("machine code leaves some formulas to the interpreter, and all when it is switched off") {
   if (!has_machine_code()) return;
   const Tensor x = normal({6, 20});
+  const Tensor doubles = cast(x, DType::f64);
   const Tensor y = empty({6, 20});
   CHECK_EQ(interpreted_by([&] { y.assign(tanh(x)); }), 0);
-  CHECK_EQ(interpreted_by([&] { y.assign(sin(x)); }), 1);
+  CHECK_EQ(interpreted_by([&] { doubles.assign(tanh(doubles)); }), 1);
   setenv("SPOOL_MACHINE_CODE", "off", 1);
   CHECK_EQ(interpreted_by([&] { y.assign(tanh(x)); }), 1);
   setenv("SPOOL_MACHINE_CODE", "no", 1);

@@ -7,8 +7,8 @@
 namespace {
 
 Numbers awkward_numbers() {
-  Numbers sizes = {0,   inf,   1,   2,     3,     0.5,   88.5,   88.8, 104,
-                   200, 709.5, 710, 38999, 39001, 1e-40, 1e-310, 3e38, 1e308};
+  Numbers sizes = {0,     inf,   1,      2,      3,   0.5, 88.5,  88.8,  104,    200,  709.5, 710,
+                   38999, 39001, 524287, 524289, 9.3, 9.5, 1e-42, 1e-40, 1e-310, 3e38, 1e308};
   for (int n = 0; n < 400; ++n) sizes.push_back(std::pow(1.13, n - 200));
   Numbers all = {nan_value};
   for (const double size : sizes) all.insert(all.end(), {size, -size});
@@ -77,12 +77,20 @@ TEST_CASE("pow") {
       const Tensor x = tensor_of(awkward, {std::ssize(awkward)}, dtype);
       const Numbers xs = numbers(x);
       for (const double power :
-           {0.0, 1.0, 2.0, 3.0, -1.0, 0.5, -0.25, 30.0, 1e10, inf, nan_value}) {
+           {0.0, 1.0, 2.0, 3.0, -1.0, -3.0, 0.5, -0.25, 30.0, 1e10, inf, -inf, nan_value}) {
         INFO("to the power ", power);
-        check_each(pow(x, power), [&](std::size_t n) { return std::pow(xs[n], power); }, 1);
+        const auto exact = [&](std::size_t n) { return std::pow(xs[n], power); };
+        check_each(pow(x, power), exact, 1);
+        const Tensor built_in = replay([&] { return pow(x, power); })();
+        check_each(built_in, exact, 1);
+        // A plan's bits must not depend on whether it has a number built in.
+        const Tensor powers = full({}, power, {dtype});
+        CHECK_VALUES(replay([&] { return pow(x, powers); })(), numbers(built_in));
       }
     }
-    CHECK_VALUES(pow(broadcast_to(tensor_of({-3}), {32}).clone(), 5), Numbers(32, -243));
+    const Tensor threes = full({32}, -3);
+    CHECK_VALUES(pow(threes, 5), Numbers(32, -243));
+    CHECK_VALUES(replay([&] { return pow(threes, 5); })(), Numbers(32, -243));
   });
 }
 
@@ -107,7 +115,12 @@ TEST_CASE("half types hold their values, and round to nearest with ties to even"
                                      values[n] + 0.5625 * gap});
         want.insert(want.end(), {-values[n], values[n], n % 2 == 0 ? values[n] : above, above});
       }
-      CHECK_VALUES(cast(tensor_of(inputs), dtype), want);
+      const Tensor x = tensor_of(inputs);
+      const DType half = dtype;
+      CHECK_VALUES(cast(x, half), want);
+      const Tensor rounded = replay([&] { return cast(x, half); })();
+      CHECK_VALUES(rounded, want);
+      CHECK_VALUES(replay([&] { return cast(rounded, DType::f32); })(), want);
     }
   });
 }
@@ -118,8 +131,13 @@ TEST_CASE("an element's result does not depend on its neighbours") {
     const Tensor mixed = x.clone();
     slice(mixed, {.start = 1, .step = 2}).assign(full({}, inf));
     const auto evens = [](const Tensor& y) { return slice(y, {.step = 2}); };
-    CHECK_VALUES(evens(sin(mixed)), numbers(evens(sin(x))));
-    CHECK_VALUES(evens(cos(mixed)), numbers(evens(cos(x))));
-    CHECK_VALUES(evens(pow(mixed, 1.7)), numbers(evens(pow(x, 1.7))));
+    for (const ReplayMode mode : {ReplayMode::off, ReplayMode::on}) {
+      auto all = replay([](const Tensor& a) { return std::vector{sin(a), cos(a), pow(a, 1.7)}; },
+                        {.mode = mode});
+      const std::vector<Tensor> got = all(mixed);
+      const std::vector<Tensor> want = all(x);
+      for (std::size_t n = 0; n < got.size(); ++n)
+        CHECK_VALUES(evens(got[n]), numbers(evens(want[n])));
+    }
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <numbers>
 
 namespace spool::detail::cpu {
 
@@ -9,5 +10,23 @@ namespace spool::detail::cpu {
 inline constexpr double erfc_limit = 28;
 inline constexpr double erfc_least_t = 2 / (2 + erfc_limit);
 const std::array<double, 28>& erfc_series();
+
+/// In f32, erfc(x) = exp(-x^2) p(x / (x + 2)) / (x + 2), for x from 0 to `single_erfc_limit`, where
+/// it has underflowed. These are p's coefficients from the highest power down, fitted for the least
+/// relative error, which is 1.2e-7.
+inline constexpr double single_erfc_limit = 9.4;
+inline constexpr std::array single_erfc_series = {-0.116442457,  0.370119125,  -0.289927542,
+                                                  -0.0524195321, -0.235281363, 0.429095984,
+                                                  0.972540677,   -2.5135057,   2.0};
+
+/// Below 0.5, where 1 - erfc would cancel, erf(x) = x p(x^2). These are the coefficients of p's
+/// Taylor series from the highest power down, as many as `T` needs.
+template <class T>
+inline constexpr auto erf_series = [] {
+  std::array<double, sizeof(T) == 4 ? 7 : 14> series{};
+  double term = 2 * std::numbers::inv_sqrtpi;
+  for (int n = 0; n < std::ssize(series); term /= -++n) series.rbegin()[n] = term / (2 * n + 1);
+  return series;
+}();
 
 }  // namespace spool::detail::cpu

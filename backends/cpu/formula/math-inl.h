@@ -108,37 +108,51 @@ struct Math {
                       [](T a, T) { return std::cos(a); });
   }
 
-  static HWY_INLINE V erfc(D d, V x) {
-    const V size = hn::Min(hn::Abs(x), splat(d, erfc_limit));
-    const V two = splat(d, 2);
-    const V t = hn::Div(two, hn::Add(two, size));
+  /// The coefficients run from the highest power down.
+  template <std::size_t Count>
+  static HWY_INLINE V polynomial(D d, V x, const std::array<double, Count>& coefficients) {
+    V sum = splat(d, coefficients[0]);
+#pragma GCC unroll 16
+    for (std::size_t k = 1; k < Count; ++k) sum = hn::MulAdd(sum, x, splat(d, coefficients[k]));
+    return sum;
+  }
+
+  /// erfc of a size, as erfc_series.h says.
+  static HWY_INLINE V upper_tail(D d, V size) {
+    const V x = hn::Min(size, splat(d, is_single ? single_erfc_limit : erfc_limit));
+    const V r = hn::Div(splat(d, 1), hn::Add(x, splat(d, 2)));
+    if constexpr (is_single) {
+      const V factor = hn::Mul(polynomial(d, hn::Mul(x, r), single_erfc_series), r);
+      return hn::IfThenElseZero(hn::Eq(x, size),
+                                hn::Mul(factor, hn::Exp(d, hn::Neg(hn::Mul(x, x)))));
+    }
+    const V t = hn::Add(r, r);
     const V u = hn::MulAdd(hn::Sub(t, splat(d, 1)), splat(d, 2 / (1 - erfc_least_t)), splat(d, 1));
 
     // Clenshaw's recurrence.
     static const auto& series = erfc_series();
     V next = hn::Zero(d);
     V after = hn::Zero(d);
-    for (std::size_t k = is_single ? 11 : series.size() - 1; k > 0; --k) {
+    for (std::size_t k = series.size() - 1; k > 0; --k) {
       const V term = hn::MulAdd(hn::Add(u, u), next, hn::Sub(splat(d, series[k]), after));
       after = next;
       next = term;
     }
     const V g = hn::MulAdd(u, next, hn::Sub(splat(d, series[0]), after));
-    const V tail = hn::Mul(t, exp(d, hn::NegMulAdd(size, size, g)));
-    return keep_nan(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(two, tail), tail));
+    return hn::Mul(t, exp(d, hn::NegMulAdd(x, x, g)));
+  }
+
+  static HWY_INLINE V erfc(D d, V x) {
+    const V tail = upper_tail(d, hn::Abs(x));
+    return keep_nan(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(splat(d, 2), tail), tail));
   }
 
   /// Near 0, where 1 - erfc would cancel, it is the Taylor series.
   static HWY_INLINE V erf(D d, V x) {
     const V square = hn::Mul(x, x);
-    V sum = hn::Zero(d);
-    for (int n = is_single ? 7 : 13; n >= 0; --n) {
-      sum =
-          hn::NegMulAdd(hn::Mul(square, splat(d, 1.0 / (n + 1))), sum, splat(d, 1.0 / (2 * n + 1)));
-    }
-    const V near = hn::Mul(hn::Mul(x, splat(d, 2 * std::numbers::inv_sqrtpi)), sum);
-    const V far = hn::CopySign(hn::Sub(splat(d, 1), erfc(d, hn::Abs(x))), x);
-    return hn::IfThenElse(hn::Lt(square, splat(d, 0.25)), near, far);
+    const V near = polynomial(d, square, erf_series<T>);
+    const V far = hn::CopySign(hn::Sub(splat(d, 1), upper_tail(d, hn::Abs(x))), x);
+    return keep_nan(x, hn::IfThenElse(hn::Lt(square, splat(d, 0.25)), hn::Mul(near, x), far));
   }
 
   /// exp(y log x) loses as many bits as its exponent has before the point. For f32 it is done in

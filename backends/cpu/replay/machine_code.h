@@ -6,9 +6,12 @@
 
 namespace spool::detail::cpu {
 
-/// Formulas in f32 as machine code, with each call's sizes, strides and numbers built in. It needs
-/// x86-64 with AVX2; whatever it declines is left to the interpreter, and with
-/// SPOOL_MACHINE_CODE=off it declines everything.
+/// Formulas that compute in f32 as machine code, with each call's sizes, strides and numbers built
+/// in. It needs x86-64 with AVX2, and uses AVX-512 where there is that. Whatever it declines is
+/// left to the interpreter, and with SPOOL_MACHINE_CODE=off it declines everything.
+///
+/// A call may be cut along any axis that is not part of a row, if the parts keep its strides along
+/// a row. They are then all declined, or together give the bits of the whole, apart from a NaN's.
 class MachineCode {
  public:
   /// Takes an address for each input and output. False if a `require` is not met.
@@ -28,7 +31,7 @@ class MachineCode {
   /// For each call, or null.
   std::vector<Kernel> kernels;
   const void* constants = nullptr;
-  std::int64_t scratch_bytes = 0;  // aligned to 32
+  std::int64_t scratch_bytes = 0;  // fastest if aligned to 64
 
  private:
   struct Memory;

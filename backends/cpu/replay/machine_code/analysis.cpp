@@ -12,19 +12,15 @@ namespace {
 /// Smaller integers are exact in f32, and still compare rightly with one that was rounded.
 constexpr double exact_integers = 0x1p24;
 
-bool has_code(ir::Op op) {
-  using enum ir::Op;
-  constexpr std::array lacking = {quotient, remainder, pow, sin, cos, erf, erfc, round_like};
-  return std::ranges::count(lacking, op) == 0;
-}
+bool has_code(ir::Op op) { return op != ir::Op::quotient && op != ir::Op::remainder; }
 
 bool can_move(const Access& access) {
   if (access.geometry == nullptr) return true;
-  if (access.bytes().size() > 1 << 29) return false;  // offsets have 32 bits
-  if (access.request == Request::skip)
-    return !is_floating(access.dtype()) || access.dtype() == DType::f32;
-  return access.dtype() == DType::f32 ||
-         (access.dtype() == DType::boolean && access.request == Request::write);
+  const DType dtype = access.dtype();
+  if (dtype == DType::f32 || is_half(dtype)) return true;
+  if (dtype == DType::boolean) return access.request != Request::add;
+  return access.request == Request::skip &&
+         (dtype == DType::u8 || dtype == DType::i32 || dtype == DType::i64);
 }
 
 /// A coarse bound on a number's size, so that a counter seldom outgrows its plan.
@@ -132,11 +128,15 @@ void Analysis::find_shared_values() {
   for (const Output& output : outputs) handovers[output.value].is_shared = true;
   for (int user = 0; user < value_count(); ++user) {
     if (facts[user].uses == 0) continue;
-    for (const int source : program.code[user].arguments) {
-      if (source >= 0 && (facts[source].cadence != facts[user].cadence ||
-                          facts[source].stage != facts[user].stage))
-        handovers[source].is_shared = true;
-    }
+    const auto share_arguments_of = [&](int value) {
+      for (const int source : program.code[value].arguments) {
+        if (source >= 0 && (facts[source].cadence != facts[user].cadence ||
+                            facts[source].stage != facts[user].stage))
+          handovers[source].is_shared = true;
+      }
+    };
+    share_arguments_of(user);
+    if (const int product = absorbed_by(user); product >= 0) share_arguments_of(product);
   }
 }
 
@@ -173,12 +173,31 @@ bool Analysis::can_compute(const Call& call, const Loops& loops) const {
          has_exact_integers(*this, call, static_cast<double>(loops.row_size()));
 }
 
-bool Analysis::absorbs(int user, int value) const {
-  const Facts& own = facts[value];
-  const bool is_alongside = own.cadence == facts[user].cadence && own.stage == facts[user].stage;
-  return op_of(value) == ir::Op::mul && own.uses == 1 &&
-         (is_reduction(op_of(user)) ? own.cadence == per_element
-                                    : is_alongside || own.cadence == per_element);
+// A fused multiplication rounds differently, so the program alone decides. Cadences must not, since
+// they change where a call is cut.
+int Analysis::absorbed_by(int user) const {
+  const auto is_free_product = [&](int side) {
+    return op_of(argument(user, side)) == ir::Op::mul && facts[argument(user, side)].uses == 1;
+  };
+  const ir::Op op = op_of(user);
+  if ((op == ir::Op::add || op == ir::Op::sub) && is_free_product(1)) return argument(user, 1);
+  if ((op == ir::Op::add || op == ir::Op::sum) && is_free_product(0)) return argument(user, 0);
+  return -1;
+}
+
+std::optional<double> Analysis::fixed_value(const Call& call, int value) const {
+  const ir::Instruction& instruction = program.code[value];
+  if (instruction.op == ir::Op::cast && instruction.kind == ir::Kind::real)
+    return fixed_value(call, argument(value, 0));
+  if (instruction.op == ir::Op::sub) {
+    const std::optional<double> a = fixed_value(call, argument(value, 0));
+    const std::optional<double> b = a ? fixed_value(call, argument(value, 1)) : std::nullopt;
+    if (a && b) return static_cast<float>(*a - *b);
+  }
+  if (instruction.op != ir::Op::constant) return std::nullopt;
+  const Access* source = source_of(call, instruction);
+  if (source != nullptr && source->variable != nullptr) return std::nullopt;
+  return static_cast<float>(instruction.constant.real());
 }
 
 }  // namespace spool::detail::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "spool/backends/cpu/replay/machine_code/loops.h"
 
 namespace spool::detail::cpu {
@@ -22,8 +24,10 @@ struct Analysis : Schedule {
 
   Analysis(const Call& call, const Loops& loops);
 
-  /// Whether `user` may do the multiplication `value` too.
-  bool absorbs(int user, int value) const;
+  /// The multiplication that `user` does too, in one instruction; or -1.
+  int absorbed_by(int user) const;
+  /// Of a number that is the same in every run, or of a difference of two, as in pow's derivative.
+  std::optional<double> fixed_value(const Call& call, int value) const;
 
   /// False if machine code cannot do the call, or would do it badly.
   bool is_supported = false;

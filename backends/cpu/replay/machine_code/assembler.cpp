@@ -1,10 +1,13 @@
-// Cursors, loops, loads and stores. registers.cpp has the arithmetic.
+// Cursors, loops and calls. transfers.cpp has the loads and stores, and registers.cpp the
+// arithmetic.
 //
 // rdi points to the operands, rsi to the slots and rdx to the constants; rax is spare.
 
 #include "spool/backends/cpu/replay/machine_code/assembler.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <utility>
 
 namespace spool::detail::cpu {
 namespace {
@@ -23,11 +26,25 @@ constexpr std::size_t first_saved = 5;
 /// Both signs fit the 32 bits of an instruction's constant.
 std::uint32_t immediate(std::int64_t value) { return static_cast<std::uint32_t>(value); }
 
+/// What a kernel puts on the stack for `Code::mend`.
+struct Mending {
+  std::array<float, wide_lanes> results, x, y;
+  std::uint64_t lanes;  // a bit for each that is to be mended
+  float (*exact)(float, float);
+};
+
+void mend_lanes(Mending& mending) {
+  for (int lane = 0; lane < wide_lanes; ++lane) {
+    if ((mending.lanes >> lane & 1U) != 0)
+      mending.results[lane] = mending.exact(mending.x[lane], mending.y[lane]);
+  }
+}
+
 }  // namespace
 
-Assembler::Assembler(Xbyak::CodeGenerator& code, std::span<const Start> cursors,
+Assembler::Assembler(Xbyak::CodeGenerator& code, int width, std::span<const Start> cursors,
                      int first_free_slot)
-    : x_(code), cursors_(cursors.size()), next_slot_(first_free_slot) {
+    : x_(code), width_(width), cursors_(cursors.size()), next_slot_(first_free_slot) {
   std::size_t taken = 0;
   for (const bool is_busy : {true, false}) {
     for (std::size_t n = 0; n < cursors.size(); ++n) {
@@ -62,7 +79,19 @@ int Assembler::finish() {
   leave(1);
   x_.L(failure_);
   leave(0);
+  if (mender_) {
+    x_.L(*mender_);
+    write_mender();
+  }
   return std::max(most_slots_, next_slot_);
+}
+
+Ymm Assembler::vector(int number) const {
+  return is_wide() ? Ymm(number, Xbyak::Operand::ZMM, 512) : Ymm(number);
+}
+
+Xmm Assembler::half(int number) const {
+  return {is_wide() ? Xbyak::Operand::YMM : Xbyak::Operand::XMM, number};
 }
 
 Xbyak::Address Assembler::slot(int number) const {
@@ -78,121 +107,92 @@ void Assembler::loop(std::int64_t count, const Steps& steps, const std::function
   // rdi is free once the cursors are set, and counts for whichever loop is the innermost.
   const int outer_count = next_slot_++;
   x_.mov(slot(outer_count), rdi);
-  x_.mov(edi, immediate(count));
+  x_.mov(rdi, count);
   Xbyak::Label top;
   x_.L(top);
   body();
   for (std::size_t n = 0; n < cursors_.size(); ++n) {
     Cursor& cursor = cursors_[n];
     const std::int64_t step = steps[n] + cursor.bias - before[n].bias;
-    if (cursor.is_used && step != 0) {
-      cursor.holder >= 0
-          ? x_.add(Reg64(cursor.holder), immediate(step))
-          : x_.add(qword[rsi + std::size_t{vector_bytes} * cursor.slot], immediate(step));
-    }
+    if (cursor.is_used && step != 0) advance(cursor, step);
     if (cursor.is_used) cursor.bias = before[n].bias - count * steps[n];
     cursor.is_used = cursor.is_used || before[n].is_used;
   }
-  x_.dec(edi);
+  x_.dec(rdi);
   x_.jnz(top);
   x_.mov(rdi, slot(outer_count));
+}
+
+void Assembler::advance(const Cursor& cursor, std::int64_t step) {
+  const auto add_to = [&](const Xbyak::Operand& place) {
+    if (std::in_range<std::int32_t>(step)) return x_.add(place, immediate(step));
+    x_.mov(rax, step);
+    x_.add(place, rax);
+  };
+  cursor.holder >= 0 ? add_to(Reg64(cursor.holder))
+                     : add_to(qword[rsi + std::size_t{vector_bytes} * cursor.slot]);
 }
 
 Xbyak::RegExp Assembler::address(const Elements& elements, int lane) {
   Cursor& cursor = cursors_[elements.cursor];
   cursor.is_used = true;
-  if (cursor.holder < 0) x_.mov(rax, slot(cursor.slot));
-  return Reg64(cursor.holder >= 0 ? cursor.holder : Reg64::RAX) +
-         static_cast<std::size_t>(cursor.bias + elements.offset + lane * elements.stride);
-}
-
-void Assembler::load_position(const Ymm& target, const Elements& elements) {
-  const Xmm low(target.getIdx());
-  x_.lea(rax, ptr[address(elements)]);
-  x_.vxorps(low, low, low);
-  x_.vcvtsi2ss(low, low, rax);
-  x_.vbroadcastss(target, low);
-}
-
-void Assembler::load_one(const Xmm& target, const Elements& elements, int lane) {
-  const Xbyak::RegExp place = address(elements, lane);
-  if (elements.dtype == DType::f32) return x_.vmovss(target, dword[place]);
-  if (size_of(elements.dtype) == 1) x_.movzx(eax, byte[place]);
-  if (elements.dtype == DType::i32) x_.movsxd(rax, dword[place]);
-  if (elements.dtype == DType::i64) x_.mov(rax, qword[place]);
-  x_.vxorps(target, target, target);
-  x_.vcvtsi2ss(target, target, rax);
-}
-
-// Masked moves are slow on some processors, so a short vector is moved in parts.
-void Assembler::load_half(const Xmm& target, const Elements& elements, int first) {
-  const int count = std::min(elements.count - first, 4);
-  const bool is_plain = elements.dtype == DType::f32 && elements.stride == 4;
-  if (is_plain && count == 4) return x_.vmovups(target, ptr[address(elements, first)]);
-  int lane = is_plain && count >= 2 ? 2 : 1;
-  lane == 2 ? x_.vmovsd(target, qword[address(elements, first)])
-            : load_one(target, elements, first);
-  for (; lane < count; ++lane) {
-    if (elements.dtype == DType::f32) {
-      x_.vinsertps(target, target, dword[address(elements, first + lane)], lane << 4);
-    } else {
-      load_one(xmm15, elements, first + lane);
-      x_.vinsertps(target, target, xmm15, lane << 4);
-    }
+  const std::int64_t offset = cursor.bias + elements.offset + lane * elements.stride;
+  if (cursor.holder >= 0 && std::in_range<std::int32_t>(offset))
+    return Reg64(cursor.holder) + static_cast<std::size_t>(offset);
+  if (std::in_range<std::int32_t>(offset)) {
+    x_.mov(rax, slot(cursor.slot));
+    return rax + static_cast<std::size_t>(offset);
   }
+  x_.mov(rax, offset);
+  cursor.holder >= 0 ? x_.add(rax, Reg64(cursor.holder)) : x_.add(rax, slot(cursor.slot));
+  return rax;
 }
 
-void Assembler::load(const Ymm& target, const Elements& elements) {
-  const Xmm low(target.getIdx());
-  const bool is_real = elements.dtype == DType::f32;
-  if (elements.stride == 0) {
-    if (is_real) return x_.vbroadcastss(target, dword[address(elements)]);
-    load_one(low, elements, 0);
-    return x_.vbroadcastss(target, low);
-  }
-  if (elements.count == vector_lanes && elements.stride == size_of(elements.dtype) &&
-      elements.dtype != DType::i64) {
-    const Xbyak::Address source = ptr[address(elements)];
-    elements.stride == 1 ? x_.vpmovzxbd(target, source) : x_.vmovups(target, source);
-    if (!is_real) x_.vcvtdq2ps(target, target);
-    return;
-  }
-  load_half(low, elements, 0);
-  if (elements.count <= 4) return;
-  load_half(xmm14, elements, 4);
-  x_.vinsertf128(target, target, xmm14, 1);
+void Assembler::test_lanes(const Ymm& mask, int count) {
+  if (is_wide()) x_.vpmovd2m(k1, mask);
+  is_wide() ? x_.kmovw(eax, k1) : x_.vmovmskps(eax, mask);
+  x_.test(eax, (1U << count) - 1);
 }
 
-void Assembler::store_half(const Xmm& source, const Elements& elements, int first) {
-  const int count = std::min(elements.count - first, 4);
-  if (elements.dtype == DType::boolean) {
-    x_.vpsrld(xmm15, source, 31);
-    for (int lane = 0; lane < count; ++lane)
-      x_.vpextrb(byte[address(elements, first + lane)], xmm15, 4 * lane);
-    return;
-  }
-  const bool is_plain = elements.stride == 4;
-  if (is_plain && count == 4) return x_.vmovups(ptr[address(elements, first)], source);
-  int lane = is_plain && count >= 2 ? 2 : 1;
-  lane == 2 ? x_.vmovlps(qword[address(elements, first)], source)
-            : x_.vmovss(dword[address(elements, first)], source);
-  for (; lane < count; ++lane) x_.vextractps(dword[address(elements, first + lane)], source, lane);
+void Assembler::mend(const Ymm& usual, const Ymm& x, const Ymm& y, const VectorOp& op) {
+  is_wide() ? x_.vcmpunordps(k1, usual, usual) : x_.vcmpunordps(ymm15, usual, usual);
+  is_wide() ? x_.kmovw(eax, k1) : x_.vmovmskps(eax, ymm15);
+  x_.and_(eax, (1U << op.amount) - 1);
+  Xbyak::Label done;
+  x_.jz(done, Xbyak::CodeGenerator::T_NEAR);
+  x_.sub(rsp, sizeof(Mending));
+  x_.vmovups(ptr[rsp + offsetof(Mending, results)], usual);
+  x_.vmovups(ptr[rsp + offsetof(Mending, x)], x);
+  x_.vmovups(ptr[rsp + offsetof(Mending, y)], y);
+  x_.mov(qword[rsp + offsetof(Mending, lanes)], rax);
+  x_.mov(rax, reinterpret_cast<std::uintptr_t>(op.exact));
+  x_.mov(qword[rsp + offsetof(Mending, exact)], rax);
+  x_.mov(rax, rsp);
+  x_.call(mender_ ? *mender_ : mender_.emplace());
+  x_.vmovups(usual, ptr[rsp + offsetof(Mending, results)]);
+  x_.add(rsp, sizeof(Mending));
+  x_.L(done);
 }
 
-void Assembler::store(const Ymm& source, const Elements& elements) {
-  const Xmm low(source.getIdx());
-  const bool is_whole =
-      elements.count == vector_lanes && elements.stride == size_of(elements.dtype);
-  if (is_whole && elements.dtype == DType::f32) return x_.vmovups(ptr[address(elements)], source);
-  if (elements.count > 4) x_.vextractf128(xmm14, source, 1);
-  if (is_whole) {
-    x_.vpackssdw(xmm14, low, xmm14);
-    x_.vpacksswb(xmm14, xmm14, xmm14);
-    x_.vpabsb(xmm14, xmm14);
-    return x_.vmovq(qword[address(elements)], xmm14);
-  }
-  store_half(low, elements, 0);
-  if (elements.count > 4) store_half(xmm14, elements, 4);
+// Calls `mend_lanes` on what rax points to, and keeps every register that a kernel holds a value
+// in.
+void Assembler::write_mender() {
+  constexpr std::array saved = {Reg64::RCX, Reg64::RDX, Reg64::RSI, Reg64::RDI, Reg64::R8,
+                                Reg64::R9,  Reg64::R10, Reg64::R11, Reg64::RBP};
+  const auto place = [](int number) { return ptr[rsp + std::size_t{vector_bytes} * number]; };
+  for (const int number : saved) x_.push(Reg64(number));
+  x_.mov(rbp, rsp);
+  x_.sub(rsp, vector_bytes * register_count());
+  x_.and_(rsp, immediate(-vector_bytes));
+  for (int n = 0; n < register_count(); ++n) x_.vmovups(place(n), vector(n));
+  x_.vzeroupper();
+  x_.mov(rdi, rax);
+  x_.mov(rax, reinterpret_cast<std::uintptr_t>(mend_lanes));
+  x_.call(rax);
+  for (int n = 0; n < register_count(); ++n) x_.vmovups(vector(n), place(n));
+  x_.mov(rsp, rbp);
+  for (std::size_t n = saved.size(); n-- > 0;) x_.pop(Reg64(saved[n]));
+  x_.ret();
 }
 
 }  // namespace spool::detail::cpu

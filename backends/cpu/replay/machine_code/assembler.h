@@ -1,10 +1,11 @@
 #pragma once
 
-// x86-64 code with AVX2 and FMA, under the System V calling convention.
+// x86-64 code with AVX2, or AVX-512 for wide vectors, under the System V calling convention.
 
 #include <xbyak/xbyak.h>
 
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "spool/backends/cpu/replay/machine_code/vector_code.h"
@@ -25,7 +26,8 @@ class Assembler {
     bool is_busy = false;  // it moves in the innermost loop, so it has first claim on a register
   };
 
-  Assembler(Xbyak::CodeGenerator& code, std::span<const Start> cursors, int first_free_slot);
+  Assembler(Xbyak::CodeGenerator& code, int width, std::span<const Start> cursors,
+            int first_free_slot);
 
   /// Calls `body` once, for code that runs `count` times. To the code after it, the cursors seem
   /// not to have moved.
@@ -45,23 +47,43 @@ class Assembler {
     bool is_used = false;
   };
 
+  bool is_wide() const { return width_ == wide_lanes; }
+  int register_count() const { return is_wide() ? 32 : 16; }
+  Xbyak::Ymm vector(int number) const;
+  /// The lower half of that.
+  Xbyak::Xmm half(int number) const;
   Xbyak::Address slot(int number) const;
   Xbyak::RegExp address(const Elements& elements, int lane = 0);
+  void advance(const Cursor& cursor, std::int64_t step);
+
+  /// Clears the zero flag if any of a mask's first lanes is true.
+  void test_lanes(const Xbyak::Ymm& mask, int count);
+  /// Does `Code::mend` in place.
+  void mend(const Xbyak::Ymm& usual, const Xbyak::Ymm& x, const Xbyak::Ymm& y, const VectorOp& op);
+  void write_mender();
+
+  // In transfers.cpp.
   void load(const Xbyak::Ymm& target, const Elements& elements);
-  void load_half(const Xbyak::Xmm& target, const Elements& elements, int first);
+  void load_quarter(const Xbyak::Xmm& target, const Elements& elements, int first);
   void load_one(const Xbyak::Xmm& target, const Elements& elements, int lane);
+  void load_small(const Xbyak::Ymm& target, const Elements& elements);
+  void convert(const Xbyak::Ymm& target, const Xbyak::Operand& source, DType dtype);
   void load_position(const Xbyak::Ymm& target, const Elements& elements);
   void store(const Xbyak::Ymm& source, const Elements& elements);
-  void store_half(const Xbyak::Xmm& source, const Elements& elements, int first);
+  void store_quarter(const Xbyak::Xmm& source, const Elements& elements, int first);
+  void store_small(const Xbyak::Ymm& source, const Elements& elements);
+  bool moves_at_once(const Elements& elements);
 
   Xbyak::CodeGenerator& x_;
+  int width_;
   std::vector<Cursor> cursors_;
   Xbyak::Label failure_;
+  std::optional<Xbyak::Label> mender_;  // if any code calls it
   int next_slot_;
   int most_slots_ = 0;
 };
 
-/// Loads and stores may overwrite the vector registers from this one on.
-inline constexpr int free_registers = 14;
+/// The assembler overwrites the vector registers 14 and 15 as it likes, and the mask register k1.
+constexpr bool is_spare_register(int number) { return number == 14 || number == 15; }
 
 }  // namespace spool::detail::cpu

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "spool/backends/cpu/range.h"
 #include "spool/backends/cpu/replay/machine_code/assembler.h"
 #include "spool/backends/cpu/replay/machine_code/lowering.h"
 #include "spool/core/plan/hazards.h"
@@ -22,8 +23,10 @@ constexpr std::int64_t widest_strips = 512 << 10;
 
 class KernelWriter {
  public:
-  KernelWriter(const Call& call, Constants& constants)
-      : loops_(call), analysis_(call, loops_), lowering_(call, loops_, analysis_, constants) {
+  KernelWriter(const Call& call, int most_lanes, Constants& constants)
+      : loops_(call, most_lanes),
+        analysis_(call, loops_),
+        lowering_(call, loops_, analysis_, constants) {
     if (!analysis_.is_supported) return;
     for (int stage = 0; stage <= analysis_.last_stage; ++stage)
       strands_.push_back(strands_for(stage));
@@ -53,8 +56,10 @@ class KernelWriter {
                         .is_busy = loops_.cadence_of(cursor) == per_element};
     }
     starts.back() = {.slot = lowering_.slot_count(), .is_busy = analysis_.kept_count > 0};
-    const std::int64_t kept_slots = analysis_.kept_count * lowering_.kept_bytes() / vector_bytes;
-    Assembler assembler(code, starts, lowering_.slot_count() + static_cast<int>(kept_slots));
+    const std::int64_t kept_slots =
+        divide_up(analysis_.kept_count * lowering_.kept_bytes(), vector_bytes);
+    Assembler assembler(code, loops_.width, starts,
+                        lowering_.slot_count() + static_cast<int>(kept_slots));
     assembler_ = &assembler;
 
     assembler.run(lowering_.setup(), 0);
@@ -71,18 +76,21 @@ class KernelWriter {
   int strands_for(int stage) {
     const int reductions = static_cast<int>(analysis_.reductions(stage).size());
     const int registers = register_pressure(lowering_.elements(stage, {})) + reductions;
-    const int wanted = registers <= 4 ? most_strands : registers <= 10 ? 2 : 1;
+    const bool is_wide = loops_.width == wide_lanes;  // then there are twice as many registers
+    const int wanted = registers <= (is_wide ? 8 : 4)     ? most_strands
+                       : registers <= (is_wide ? 20 : 10) ? 2
+                                                          : 1;
     return std::min(wanted, most_accumulators / std::max(reductions, 1));
   }
 
   int lanes_in_use() const {
-    return static_cast<int>(std::min<std::int64_t>(loops_.lanes.size, vector_lanes));
+    return static_cast<int>(std::min<std::int64_t>(loops_.lanes.size, loops_.width));
   }
 
   /// The strands of a stage that have any elements.
   int vectors(int stage) const {
     return static_cast<int>(
-        std::min<std::int64_t>(strands_[stage], (loops_.lanes.size - 1) / vector_lanes + 1));
+        std::min<std::int64_t>(strands_[stage], divide_up(loops_.lanes.size, loops_.width)));
   }
 
   Assembler::Steps steps_of(const Axis& axis, std::int64_t times, std::int64_t kept_step) const {
@@ -104,15 +112,15 @@ class KernelWriter {
   /// A loop over so many whole vectors at a time, and then what is left.
   void along_lanes(int strands, std::int64_t kept_stride,
                    const std::function<void(const std::vector<Strand>&)>& body) {
-    const auto between = [](std::int64_t start, std::int64_t end) {
+    const auto between = [&](std::int64_t start, std::int64_t end) {
       std::vector<Strand> group;
-      for (; start < end; start += vector_lanes) {
+      for (; start < end; start += loops_.width) {
         group.push_back({static_cast<int>(group.size()), start,
-                         static_cast<int>(std::min<std::int64_t>(end - start, vector_lanes))});
+                         static_cast<int>(std::min<std::int64_t>(end - start, loops_.width))});
       }
       return group;
     };
-    const std::int64_t step = std::int64_t{strands} * vector_lanes;
+    const std::int64_t step = std::int64_t{strands} * loops_.width;
     const std::int64_t size = loops_.lanes.size;
     assembler_->loop(size / step, steps_of(loops_.lanes, step, kept_stride * step),
                      [&] { body(between(0, step)); });
@@ -173,6 +181,14 @@ std::string form_of(const Call& call) {
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]};
 }
 
+/// 0 without AVX2.
+int lanes_of_processor() {
+  // Highway gives a better target a lower bit, and those below AVX2's all have AVX-512.
+  const std::int64_t targets = hwy::SupportedTargets();
+  if ((targets & (HWY_AVX2 - 1)) != 0) return wide_lanes;
+  return (targets & HWY_AVX2) != 0 ? narrow_lanes : 0;
+}
+
 bool is_switched_off() {
   const char* variable = std::getenv("SPOOL_MACHINE_CODE");
   const std::string_view setting = variable != nullptr ? variable : "";
@@ -191,7 +207,8 @@ struct MachineCode::Memory {
 };
 
 MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {
-  if (is_switched_off() || (hwy::SupportedTargets() & HWY_AVX2) == 0) return;
+  const int most_lanes = lanes_of_processor();
+  if (is_switched_off() || most_lanes == 0) return;
   memory_ = std::make_unique<Memory>();
   Xbyak::CodeGenerator& code = memory_->code;
   code.nop(16);  // Clang's UBSan reads the bytes before any function that is called by pointer
@@ -200,7 +217,7 @@ MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.siz
   for (const Call* call : calls) {
     const auto [entry, is_new] = known.emplace(form_of(*call), -1);
     if (is_new && call->map().shape->count() > 0) {
-      KernelWriter writer(*call, memory_->constants);
+      KernelWriter writer(*call, most_lanes, memory_->constants);
       if (writer.is_worth_writing()) {
         entry->second = static_cast<std::int64_t>(code.getSize());
         scratch_bytes = std::max(scratch_bytes, std::int64_t{vector_bytes} * writer.write(code));

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "spool/backends/cpu/range.h"
+
 namespace spool::detail::cpu {
 
 Lowering::Lowering(const Call& call, const Loops& loops, const Analysis& analysis,
@@ -27,9 +29,9 @@ Vector Lowering::accumulator(int stage, std::size_t reduction, int strand) const
 
 std::int64_t Lowering::kept_bytes() const {
   const std::int64_t vectors =
-      loops_.rows_are_lanes ? most_strands : (loops_.lanes.size - 1) / vector_lanes + 1;
-  return loops_.row_size() / (loops_.rows_are_lanes ? 1 : loops_.lanes.size) * vectors *
-         vector_bytes;
+      loops_.rows_are_lanes ? most_strands : divide_up(loops_.lanes.size, loops_.width);
+  return loops_.row_size() / (loops_.rows_are_lanes ? 1 : loops_.lanes.size) * vectors * 4 *
+         loops_.width;
 }
 
 Elements Lowering::elements_of(int cursor) const {
@@ -42,6 +44,9 @@ void Lowering::begin(Cadence cadence, int stage, const Strand& strand) {
   cadence_ = cadence;
   stage_ = stage;
   strand_ = strand;
+  // A value that is the same along the lanes' axis fills them all.
+  const bool fills_lanes = cadence == uniform || (cadence == per_row && !loops_.rows_are_lanes);
+  w_.lanes_in_use = fills_lanes ? loops_.width : strand.count;
   known_.assign(analysis_.facts.size(), {});
 }
 
@@ -59,7 +64,7 @@ VectorOps Lowering::before_stage(int stage, const Strand& strand, int strands) {
     if (!loops_.rows_are_lanes) {
       for (int other = 1; other < strands; ++other)
         total = combine(reductions[n], total, accumulator(stage - 1, n, other));
-      for (const int distance : {4, 2, 1})
+      for (int distance = loops_.width / 2; distance > 0; distance /= 2)
         total = combine(reductions[n], total, w_.emit(Code::swap_lanes, total, distance));
     }
     known_[reductions[n]] = total;
@@ -95,7 +100,7 @@ void Lowering::compute_shared_and_checks() {
     if (analysis_.op_of(value) == ir::Op::require) {
       const Vector unmet =
           w_.emit(Code::bit_xor, value_of(analysis_.argument(value, 0)), w_.word(~0U));
-      w_.emit(Code::fail_if, w_.emit(Code::bit_and, unmet, w_.first_lanes(strand_.count)));
+      w_.emit(Code::fail_if, unmet, strand_.count);
     } else if (analysis_.handovers[value].is_shared && cadence_ != per_element &&
                analysis_.op_of(value) != ir::Op::constant) {
       w_.emit_to(slot_of(value), Code::move, value_of(value));
@@ -116,6 +121,7 @@ void Lowering::store_outputs() {
       const Elements target = elements_of(store.cursor);
       Vector value = value_of(store.value);
       if (store.adds) value = w_.emit(Code::add, value, w_.emit(Code::load, target));
+      if (target.dtype == DType::bf16) value = emit_rounding(w_, value, target.dtype);
       w_.emit(Code::store, target, value);
     }
   }
@@ -130,8 +136,9 @@ Vector Lowering::value_of(int value) {
   const Analysis::Handover& handover = analysis_.handovers[value];
   if (handover.kept < 0) return known_[value] = compute(value);
 
-  const std::int64_t place = loops_.rows_are_lanes ? strand_.number * vector_lanes : strand_.start;
-  const Elements kept{kept_cursor(), handover.kept * kept_bytes() + 4 * place, 4};
+  const std::int64_t place =
+      loops_.rows_are_lanes ? std::int64_t{strand_.number} * loops_.width : strand_.start;
+  const Elements kept{kept_cursor(), handover.kept * kept_bytes() + 4 * place, 4, loops_.width};
   if (handover.first_stage < stage_) return known_[value] = w_.emit(Code::load, kept);
   const Vector result = compute(value);
   w_.emit(Code::store, kept, result);
@@ -147,16 +154,23 @@ Vector Lowering::convert(int value, ir::Kind kind) {
 
 Vector Lowering::compute_sum(int value) {
   const bool adds = analysis_.op_of(value) == ir::Op::add;
-  for (const int side : {1, 0}) {
-    const int product = analysis_.argument(value, side);
-    if ((!adds && side == 0) || !analysis_.absorbs(value, product)) continue;
-    const Vector other = value_of(analysis_.argument(value, 1 - side));
+  if (const int product = analysis_.absorbed_by(value); product >= 0) {
+    const Vector other =
+        value_of(analysis_.argument(value, analysis_.argument(value, 0) == product ? 1 : 0));
     const Vector a = value_of(analysis_.argument(product, 0));
     return w_.emit(adds ? Code::mul_add : Code::neg_mul_add, a,
                    value_of(analysis_.argument(product, 1)), other);
   }
   const Vector a = value_of(analysis_.argument(value, 0));
   return w_.emit(adds ? Code::add : Code::sub, a, value_of(analysis_.argument(value, 1)));
+}
+
+Vector Lowering::compute_power(int value) {
+  const Vector x = value_of(analysis_.argument(value, 0));
+  const std::optional<double> fixed = analysis_.fixed_value(call_, analysis_.argument(value, 1));
+  if (fixed == 1.0) return x;
+  if (fixed == 2.0) return w_.emit(Code::mul, x, x);
+  return emit_pow(w_, x, value_of(analysis_.argument(value, 1)));
 }
 
 Vector Lowering::compute(int value) {
@@ -180,6 +194,7 @@ Vector Lowering::compute(int value) {
     case Op::cast: return convert(instruction.arguments[0], instruction.kind);
     case Op::add:
     case Op::sub: return compute_sum(value);
+    case Op::pow: return compute_power(value);
     default: break;
   }
 
@@ -202,6 +217,14 @@ Vector Lowering::compute(int value) {
     case Op::log: return emit_log(w_, a);
     case Op::log1p: return emit_log1p(w_, a);
     case Op::tanh: return emit_tanh(w_, a);
+    case Op::sin: return emit_sin(w_, a);
+    case Op::cos: return emit_cos(w_, a);
+    case Op::erf: return emit_erf(w_, a);
+    case Op::erfc: return emit_erfc(w_, a);
+    case Op::round_like: {
+      const Access& model = call_.inputs[instruction.number];
+      return model.geometry != nullptr ? emit_rounding(w_, a, model.dtype()) : a;
+    }
     case Op::maximum: return is_mask ? w_.emit(Code::bit_or, a, b) : extreme(true, a, b);
     case Op::minimum: return is_mask ? w_.emit(Code::bit_and, a, b) : extreme(false, a, b);
     case Op::less: return w_.emit(Code::less, a, b);
@@ -237,9 +260,8 @@ Vector Lowering::identity_of(int reduction) {
 
 void Lowering::accumulate(int reduction, Vector accumulator) {
   const int term = analysis_.argument(reduction, 0);
-  const bool has_spare_lanes = !loops_.rows_are_lanes && strand_.count < vector_lanes;
-  if (!has_spare_lanes && analysis_.op_of(reduction) == ir::Op::sum &&
-      analysis_.absorbs(reduction, term)) {
+  const bool has_spare_lanes = !loops_.rows_are_lanes && strand_.count < loops_.width;
+  if (!has_spare_lanes && analysis_.absorbed_by(reduction) >= 0) {
     const Vector a = value_of(analysis_.argument(term, 0));
     return w_.emit_to(accumulator, Code::mul_add, a, value_of(analysis_.argument(term, 1)),
                       accumulator);

@@ -12,7 +12,7 @@ inline constexpr int most_strands = 4;
 struct Strand {
   int number = 0;
   std::int64_t start = 0;  // along the axis of the lanes, from where the cursors point
-  int count = vector_lanes;
+  int count = wide_lanes;
 };
 
 /// The vector operations for each part of a kernel. Values pass from one part to another in slots,
@@ -42,6 +42,7 @@ class Lowering {
   Vector value_of(int value);
   Vector compute(int value);
   Vector compute_sum(int value);
+  Vector compute_power(int value);
   Vector convert(int value, ir::Kind kind);
   Vector extreme(bool is_maximum, Vector a, Vector b, Vector target = {});
   Vector combine(int reduction, Vector a, Vector b, Vector target = {});

@@ -33,12 +33,11 @@ class RegisterAllocator {
       if (const int holder = register_of(argument); holder >= 0) locked_ |= 1U << holder;
       if (argument.home == Home::computed) values_[argument.number].uses.pop_back();
     }
-    const bool is_fused = op.code == Code::mul_add || op.code == Code::neg_mul_add;
-    const int result = is_fused ? emit_fused(op) : emit_plain(op);
+    const int result = emit_any(op);
     for (const Vector& argument : op.arguments) {
       if (is_last_use(argument)) release(argument.number);
     }
-    if (op.result.home == Home::slot) x_.vmovaps(assembler_.slot(op.result.number), Ymm(result));
+    if (op.result.home == Home::slot) x_.vmovups(assembler_.slot(op.result.number), full(result));
     if (op.result.home == Home::computed && !values_[op.result.number].uses.empty())
       values_[held_[result] = op.result.number].holder = result;
     assembler_.most_slots_ = std::max(assembler_.most_slots_, next_slot_);
@@ -50,6 +49,8 @@ class RegisterAllocator {
     int holder = -1;
     int slot = -1;
   };
+
+  Ymm full(int number) const { return assembler_.vector(number); }
 
   int register_of(const Vector& vector) {
     if (vector.home == Home::accumulator) return vector.number;
@@ -72,8 +73,9 @@ class RegisterAllocator {
 
   int take_register() {
     int best = -1;
-    for (int n = first_register_; n < free_registers && (best < 0 || held_[best] >= 0); ++n) {
-      if ((locked_ >> n & 1U) != 0) continue;
+    for (int n = first_register_; n < assembler_.register_count() && (best < 0 || held_[best] >= 0);
+         ++n) {
+      if ((locked_ >> n & 1U) != 0 || is_spare_register(n)) continue;
       if (best < 0 || held_[n] < 0 ||
           values_[held_[n]].uses.back() > values_[held_[best]].uses.back())
         best = n;
@@ -88,7 +90,7 @@ class RegisterAllocator {
       if (free_slots_.empty()) free_slots_.push_back(next_slot_++);
       value.slot = free_slots_.back();
       free_slots_.pop_back();
-      x_.vmovaps(assembler_.slot(value.slot), Ymm(value.holder));
+      x_.vmovups(assembler_.slot(value.slot), full(value.holder));
     }
     value.holder = -1;
   }
@@ -96,19 +98,19 @@ class RegisterAllocator {
   /// Calls `use` with the register or the address of `vector`.
   template <class Use>
   void with_operand(const Vector& vector, const Use& use) {
-    if (const int holder = register_of(vector); holder >= 0) return use(Ymm(holder));
+    if (const int holder = register_of(vector); holder >= 0) return use(full(holder));
     if (vector.home == Home::constant)
       return use(x_.ptr[x_.rdx + std::size_t{vector_bytes} * vector.number]);
     use(assembler_.slot(vector.home == Home::slot ? vector.number : values_[vector.number].slot));
   }
 
   Ymm copy_of(const Vector& vector, int target) {
-    with_operand(vector, [&](const Xbyak::Operand& source) { x_.vmovaps(Ymm(target), source); });
-    return Ymm(target);
+    with_operand(vector, [&](const Xbyak::Operand& source) { x_.vmovups(full(target), source); });
+    return full(target);
   }
 
   Ymm in_register(const Vector& vector) {
-    if (const int holder = register_of(vector); holder >= 0) return Ymm(holder);
+    if (const int holder = register_of(vector); holder >= 0) return full(holder);
     const Ymm copy = copy_of(vector, take_register());
     if (vector.home == Home::computed)
       values_[held_[copy.getIdx()] = vector.number].holder = copy.getIdx();
@@ -116,11 +118,27 @@ class RegisterAllocator {
   }
 
   Ymm result_register() {
-    if (op_->result.home == Home::accumulator) return Ymm(op_->result.number);
+    if (op_->result.home == Home::accumulator) return full(op_->result.number);
     for (const Vector& argument : op_->arguments) {
-      if (can_overwrite(argument)) return Ymm(register_of(argument));
+      if (can_overwrite(argument)) return full(register_of(argument));
     }
-    return Ymm(take_register());
+    return full(take_register());
+  }
+
+  /// Returns the register of the result.
+  int emit_any(const VectorOp& op) {
+    switch (op.code) {
+      case Code::mul_add:
+      case Code::neg_mul_add: return emit_fused(op);
+      case Code::select: return emit_select(op);
+      case Code::mend: return emit_mend(op);
+      default: return emit_plain(op);
+    }
+  }
+
+  /// `vector` in a register that the result may take.
+  Ymm to_overwrite(const Vector& vector) {
+    return can_overwrite(vector) ? full(register_of(vector)) : copy_of(vector, take_register());
   }
 
   /// These instructions overwrite one of their operands, and the digits in their names say which.
@@ -131,10 +149,12 @@ class RegisterAllocator {
     const Vector c = op.arguments[2];
     if (can_overwrite(b) || register_of(a) < 0) std::swap(a, b);
     if (can_overwrite(a) && !can_overwrite(c)) {
-      const Ymm y(register_of(a));
+      const Ymm y = full(register_of(a));
       const bool is_c_last = register_of(c) < 0;
       const Ymm other = in_register(is_c_last ? b : c);
       with_operand(is_c_last ? c : b, [&](const Xbyak::Operand& last) {
+        if (op.is_in_doubles)
+          return is_c_last ? x_.vfmadd213pd(y, other, last) : x_.vfmadd132pd(y, other, last);
         if (is_c_last)
           return adds ? x_.vfmadd213ps(y, other, last) : x_.vfnmadd213ps(y, other, last);
         adds ? x_.vfmadd132ps(y, other, last) : x_.vfnmadd132ps(y, other, last);
@@ -142,10 +162,39 @@ class RegisterAllocator {
       return y.getIdx();
     }
     const Ymm factor = in_register(a);
-    const Ymm y = can_overwrite(c) ? Ymm(register_of(c)) : copy_of(c, take_register());
+    const Ymm y = to_overwrite(c);
     with_operand(b, [&](const Xbyak::Operand& last) {
+      if (op.is_in_doubles) return x_.vfmadd231pd(y, factor, last);
       adds ? x_.vfmadd231ps(y, factor, last) : x_.vfnmadd231ps(y, factor, last);
     });
+    return y.getIdx();
+  }
+
+  int emit_select(const VectorOp& op) {
+    const auto [mask, yes, no] = op.arguments;
+    if (!assembler_.is_wide()) {
+      const Ymm chooser = in_register(mask);
+      const Ymm otherwise = in_register(no);
+      const Ymm y = result_register();
+      with_operand(yes,
+                   [&](const Xbyak::Operand& last) { x_.vblendvps(y, otherwise, last, chooser); });
+      return y.getIdx();
+    }
+    // The instruction takes a table of its result for all eight values of its operands' bits.
+    const bool is_no_last = register_of(no) < 0;
+    const Ymm second = in_register(is_no_last ? yes : no);
+    const Ymm y = to_overwrite(mask);
+    with_operand(is_no_last ? no : yes, [&](const Xbyak::Operand& last) {
+      x_.vpternlogd(y, second, last, is_no_last ? 0b1100'1010 : 0b1010'1100);
+    });
+    return y.getIdx();
+  }
+
+  int emit_mend(const VectorOp& op) {
+    const Ymm first = in_register(op.arguments[1]);
+    const Ymm second = in_register(op.arguments[2]);
+    const Ymm y = to_overwrite(op.arguments[0]);
+    assembler_.mend(y, first, second, op);
     return y.getIdx();
   }
 
@@ -164,11 +213,10 @@ class RegisterAllocator {
                           (op.code >= Code::bit_and && op.code <= Code::bit_xor);
     if (commutes && register_of(a) < 0) std::swap(a, b);
     const Ymm first = in_register(a);
-    const Ymm otherwise = op.code == Code::select ? in_register(op.arguments[2]) : first;
     const Ymm y = result_register();
     with_operand(b, [&](const Xbyak::Operand& last) {
-      op.code == Code::select ? x_.vblendvps(y, otherwise, last, first)
-                              : emit_binary(op.code, y, first, last);
+      op.is_in_doubles ? emit_in_doubles(op.code, y, first, last)
+                       : emit_binary(op.code, y, first, last);
     });
     return y.getIdx();
   }
@@ -176,24 +224,46 @@ class RegisterAllocator {
   int emit_unary(const VectorOp& op, const Ymm& a) {
     if (op.code == Code::store) assembler_.store(a, op.elements);
     if (op.code == Code::fail_if) {
-      x_.vtestps(a, a);
+      assembler_.test_lanes(a, op.amount);
       x_.jnz(assembler_.failure_, Xbyak::CodeGenerator::T_NEAR);
     }
     if (!op.result || (op.code == Code::move && op.result.home == Home::slot)) return a.getIdx();
 
     const Ymm y = result_register();
     const auto amount = static_cast<std::uint8_t>(op.amount);
+    const bool is_wide = assembler_.is_wide();
+    const Xbyak::Xmm spare = assembler_.half(15);
     switch (op.code) {
       case Code::sqrt: x_.vsqrtps(y, a); break;
-      case Code::floor: x_.vroundps(y, a, 0b1001); break;  // down, and quietly
-      case Code::words_to_real: x_.vcvtdq2ps(y, a); break;
-      case Code::shift_left: x_.vpslld(y, a, amount); break;
-      case Code::shift_right: x_.vpsrad(y, a, amount); break;
-      case Code::swap_lanes:
-        amount == 4 ? x_.vperm2f128(y, a, a, 1)
-                    : x_.vpermilps(y, a, amount == 2 ? 0b01'00'11'10 : 0b10'11'00'01);
+      case Code::floor:  // down, and quietly
+        is_wide ? x_.vrndscaleps(y, a, 0b1001) : x_.vroundps(y, a, 0b1001);
         break;
-      default: x_.vmovaps(y, a);
+      case Code::words_to_real: x_.vcvtdq2ps(y, a); break;
+      case Code::shift_left:
+        op.is_in_doubles ? x_.vpsllq(y, a, amount) : x_.vpslld(y, a, amount);
+        break;
+      case Code::shift_right: x_.vpsrad(y, a, amount); break;
+      case Code::widen:
+        if (amount == 1)
+          is_wide ? x_.vextractf32x8(spare, Xbyak::Zmm(a.getIdx()), 1)
+                  : x_.vextractf128(spare, a, 1);
+        x_.vcvtps2pd(y, amount == 1 ? spare : assembler_.half(a.getIdx()));
+        break;
+      case Code::round_to_f16:
+        x_.vcvtps2ph(spare, a, 0);
+        x_.vcvtph2ps(y, spare);
+        break;
+      case Code::swap_lanes: {
+        // An instruction orders either the four lanes of each quarter, or the four quarters.
+        const std::uint8_t order = amount == 2 || amount == 8 ? 0b01'00'11'10 : 0b10'11'00'01;
+        if (amount < 4) {
+          x_.vpermilps(y, a, order);
+        } else {
+          is_wide ? x_.vshuff32x4(y, a, a, order) : x_.vperm2f128(y, a, a, 1);
+        }
+        break;
+      }
+      default: x_.vmovups(y, a);
     }
     return y.getIdx();
   }
@@ -206,11 +276,13 @@ class RegisterAllocator {
       case Code::div: return x_.vdivps(y, a, b);
       case Code::larger: return x_.vmaxps(y, a, b);
       case Code::smaller: return x_.vminps(y, a, b);
-      case Code::less: return x_.vcmplt_oqps(y, a, b);
-      case Code::less_equal: return x_.vcmple_oqps(y, a, b);
-      case Code::equal: return x_.vcmpeqps(y, a, b);
-      case Code::not_equal: return x_.vcmpneqps(y, a, b);
-      case Code::unordered: return x_.vcmpunordps(y, a, b);
+      // These numbers are the processor's for the comparisons that a NaN does not trap.
+      case Code::less: return emit_comparison(y, a, b, 17);
+      case Code::less_equal: return emit_comparison(y, a, b, 18);
+      case Code::equal: return emit_comparison(y, a, b, 0);
+      case Code::not_equal: return emit_comparison(y, a, b, 4);
+      case Code::unordered: return emit_comparison(y, a, b, 3);
+      case Code::narrow: return emit_narrow(y, a, b);
       case Code::bit_and: return x_.vandps(y, a, b);
       case Code::bit_or: return x_.vorps(y, a, b);
       case Code::bit_xor: return x_.vxorps(y, a, b);
@@ -218,12 +290,38 @@ class RegisterAllocator {
     }
   }
 
+  void emit_comparison(const Ymm& y, const Ymm& a, const Xbyak::Operand& b, std::uint8_t which) {
+    if (!assembler_.is_wide()) return x_.vcmpps(y, a, b, which);
+    x_.vcmpps(x_.k1, a, b, which);
+    x_.vpmovm2d(y, x_.k1);
+  }
+
+  void emit_narrow(const Ymm& y, const Ymm& low, const Xbyak::Operand& high) {
+    x_.vmovups(full(15), high);
+    x_.vcvtpd2ps(assembler_.half(15), full(15));
+    x_.vcvtpd2ps(assembler_.half(y.getIdx()), low);
+    const Xbyak::Zmm wide(y.getIdx());
+    assembler_.is_wide() ? x_.vinsertf32x8(wide, wide, x_.ymm15, 1)
+                         : x_.vinsertf128(y, y, x_.xmm15, 1);
+  }
+
+  void emit_in_doubles(Code code, const Ymm& y, const Ymm& a, const Xbyak::Operand& b) {
+    switch (code) {
+      case Code::add: return x_.vaddpd(y, a, b);
+      case Code::sub: return x_.vsubpd(y, a, b);
+      case Code::mul: return x_.vmulpd(y, a, b);
+      case Code::div: return x_.vdivpd(y, a, b);
+      case Code::larger: return x_.vmaxpd(y, a, b);
+      default: return x_.vminpd(y, a, b);
+    }
+  }
+
   Assembler& assembler_;
   Xbyak::CodeGenerator& x_;
   const VectorOp* op_ = nullptr;
   std::unordered_map<int, Value> values_;
-  std::array<int, free_registers> held_{};  // each register's value, or -1
-  unsigned locked_ = 0;                     // the registers that this operation uses
+  std::array<int, 32> held_{};  // each register's value, or -1
+  unsigned locked_ = 0;         // the registers that this operation uses
   int first_register_;
   int next_slot_;
   std::vector<int> free_slots_;

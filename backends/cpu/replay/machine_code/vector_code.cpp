@@ -26,6 +26,7 @@ void Constants::reread_variables() {
 Vector VectorWriter::append(VectorOp op) {
   if (op.code != Code::store && op.code != Code::fail_if)
     op.result = {Vector::Home::computed, values_++};
+  op.is_in_doubles = is_in_doubles;
   return ops_.emplace_back(op).result;
 }
 
@@ -45,8 +46,16 @@ void VectorWriter::emit_to(Vector target, Code code, Vector a, Vector b, Vector 
   ops_.push_back({code, {a, b, c}, target});
 }
 
+Vector VectorWriter::mend(Vector usual, float (*exact)(float, float), Vector x, Vector y) {
+  return append(
+      {.code = Code::mend, .arguments = {usual, x, y}, .amount = lanes_in_use, .exact = exact});
+}
+
 Vector VectorWriter::real(double value) {
-  return word(std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+  if (!is_in_doubles) return word(std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+  std::array<double, wide_lanes / 2> lanes;
+  lanes.fill(value);
+  return constants_.of(std::bit_cast<Constants::Words>(lanes));
 }
 
 Vector VectorWriter::word(std::uint32_t bits) {
@@ -63,7 +72,7 @@ Vector VectorWriter::first_lanes(int count) {
 
 Vector VectorWriter::ramp(std::int64_t step) {
   Constants::Words words;
-  for (int lane = 0; lane < vector_lanes; ++lane)
+  for (int lane = 0; lane < wide_lanes; ++lane)
     words[lane] = std::bit_cast<std::uint32_t>(static_cast<float>(lane * step));
   return constants_.of(words);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Straight-line code on vectors of eight f32, in which each operation makes a new value.
+// Straight-line code on vectors of 8 or 16 f32, in which each operation makes a new value.
 
 #include <array>
 #include <cstdint>
@@ -9,13 +9,15 @@
 #include <vector>
 
 #include "spool/core/tensor/dtype.h"
-
 #include "spool/core/tensor/scalar.h"
 
 namespace spool::detail::cpu {
 
-inline constexpr int vector_lanes = 8;
-inline constexpr int vector_bytes = 32;
+/// A kernel's vectors all have one width: that of AVX2, or that of AVX-512.
+inline constexpr int narrow_lanes = 8;
+inline constexpr int wide_lanes = 16;
+/// Of a slot and of a constant, at either width.
+inline constexpr int vector_bytes = 4 * wide_lanes;
 
 struct Vector {
   enum class Home : std::uint8_t { none, computed, constant, slot, accumulator };
@@ -32,7 +34,7 @@ struct Elements {
   int cursor = 0;
   std::int64_t offset = 0;  // in bytes
   std::int64_t stride = 0;
-  int count = vector_lanes;
+  int count = 0;
   DType dtype = DType::f32;
 };
 
@@ -47,11 +49,15 @@ enum class Code : std::uint8_t {
   bit_and, bit_or, bit_xor,
   sub_words, words_to_real,               // on the lanes as 32-bit integers
   shift_left, shift_right,                // by `amount`; the sign is kept
+  widen,                                  // half of the lanes to f64; the upper if `amount` is 1
+  narrow,                                 // two such halves back to f32
+  round_to_f16,                           // and back to f32
   swap_lanes,                             // that lie `amount` apart
   load,                                   // any dtype as reals
   position,                               // the cursor's own value, in every lane
-  store,                                  // reals as f32, or a mask as booleans
-  fail_if,                                // any lane of a mask is true
+  store,                                  // a mask as booleans, or reals; bf16 must be rounded
+  fail_if,                                // any of the first `amount` lanes of a mask is true
+  mend,                                   // a, but `exact`(b, c) where those lanes of it are NaN
 };
 // clang-format on
 
@@ -61,6 +67,8 @@ struct VectorOp {
   Vector result{};
   int amount = 0;
   Elements elements{};
+  bool is_in_doubles = false;  // the arithmetic and `shift_left` work on lanes of f64
+  float (*exact)(float, float) = nullptr;
 };
 
 using VectorOps = std::vector<VectorOp>;
@@ -68,7 +76,7 @@ using VectorOps = std::vector<VectorOp>;
 /// The vectors that kernels read from memory, each held once.
 class Constants {
  public:
-  using Words = std::array<std::uint32_t, vector_lanes>;
+  using Words = std::array<std::uint32_t, wide_lanes>;
 
   Vector of(const Words& words);
   /// A vector of its own, which follows `number` at each `reread_variables`.
@@ -98,6 +106,10 @@ class VectorWriter {
   /// Sets a slot or an accumulator.
   void emit_to(Vector target, Code code, Vector a, Vector b = {}, Vector c = {});
 
+  /// Lets a fast approximation leave rare arguments to the standard library, by giving NaN for
+  /// them.
+  Vector mend(Vector usual, float (*exact)(float, float), Vector x, Vector y);
+
   Vector real(double value);
   Vector word(std::uint32_t bits);
   /// A mask.
@@ -107,6 +119,9 @@ class VectorWriter {
 
   /// The operations since the last call.
   VectorOps take() { return std::exchange(ops_, {}); }
+
+  int lanes_in_use = 0;        // the others may hold anything
+  bool is_in_doubles = false;  // while it is set, it holds for operations and for `real`
 
  private:
   Vector append(VectorOp op);
@@ -127,5 +142,14 @@ Vector emit_expm1(VectorWriter& w, Vector x);
 Vector emit_log(VectorWriter& w, Vector x);
 Vector emit_log1p(VectorWriter& w, Vector x);
 Vector emit_tanh(VectorWriter& w, Vector x);
+Vector emit_sin(VectorWriter& w, Vector x);
+Vector emit_cos(VectorWriter& w, Vector x);
+Vector emit_erf(VectorWriter& w, Vector x);
+Vector emit_erfc(VectorWriter& w, Vector x);
+/// The powers 1 and 2 are exactly `x` and `x` times `x`.
+Vector emit_pow(VectorWriter& w, Vector x, Vector y);
+
+/// To the nearest value of `dtype`, and to the even one of two.
+Vector emit_rounding(VectorWriter& w, Vector x, DType dtype);
 
 }  // namespace spool::detail::cpu
