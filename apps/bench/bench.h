@@ -16,6 +16,7 @@ struct Options {
   double seconds = 2;
   int least_steps = 5;                ///< to time, however short `seconds` is
   std::optional<std::int64_t> batch;  ///< of the workloads for GPUs, in place of their own
+  bool rehearses = false;
 };
 
 /// The workloads that run when none is named.
@@ -25,6 +26,10 @@ std::vector<std::string> gpu_workload_names();
 
 /// Checks and times one training step, or call of `policy`, and prints a line of JSON.
 void run_workload(const std::string& name, Execution execution, const Options& options);
+
+/// Times a replayed training step on one thread, and then part by part as `flags` would have
+/// threads share it. It prints a line of JSON.
+void run_rehearsal(const std::string& name, const app::RuntimeFlags& flags, const Options& options);
 
 /// The products, convolutions and attentions of the sweep, each in each of its forms.
 std::vector<std::string> shape_names();

@@ -19,6 +19,7 @@ void run(const std::string& name, const std::string& mode, const bench::Options&
     if (bench::is_shape_name(name)) bench::run_shape(name, options);
     return;
   }
+  if (options.rehearses) return bench::run_rehearsal(name, flags, options);
   for (const bench::Execution execution : {bench::Execution::eager, bench::Execution::replayed}) {
     if (mode == (execution == bench::Execution::eager ? "replay" : "eager")) continue;
     const app::FlaggedRuntime runtime(flags);
@@ -64,6 +65,8 @@ int main(int argc, char** argv) {
         ->capture_default_str();
     program.add_option("--batch", options.batch, "Another batch size for gpt2 or resnet18")
         ->check(CLI::Range(1, 1'000'000));
+    program.add_flag("--rehearse", options.rehearses,
+                     "Find out, on one core, how well a replayed step divides among --threads");
     app::add_runtime_flags(program, flags);
     program.callback([&] {
       const auto take = [&](const std::string& name) {

@@ -19,6 +19,7 @@
 #include <thread>
 #include <vector>
 
+#include "spool/backends/cpu/rehearsal.h"
 #include "spool/core/backend/processor_quota.h"
 #include "spool/core/runtime/runtime.h"
 
@@ -194,6 +195,8 @@ void run_parts(int threads, int parts, const void* body, void (*call)(const void
     for (int part = 0; part < parts; ++part) call(body, part);
     return;
   }
+  if (Rehearsal* rehearsal = Rehearsal::current())
+    return rehearsal->run(threads, parts, [&](int part) { call(body, part); });
   Errand errand{body, call, parts, Team::own().seats(std::min(threads, parts))};
   const auto size = static_cast<int>(errand.seats.size());
   for (int n = 0; n < size; ++n) errand.seats[n]->next_part.store(n, std::memory_order_relaxed);

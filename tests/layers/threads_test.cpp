@@ -34,11 +34,11 @@ void check_on_any_threads(const std::function<Results()>& compute) {
   }
 }
 
-using Function = std::function<Results(const Results&)>;
+using Computation = std::function<Results(const Results&)>;
 
 /// The outputs of `f`, and the gradients of its floating inputs. The first of those are added to
 /// earlier ones.
-Results there_and_back(const Function& f, Results inputs) {
+Results there_and_back(const Computation& f, Results inputs) {
   Tape tape;
   for (Tensor& input : inputs) {
     if (input.defined() && is_floating(input.dtype())) tape.watch(input);
@@ -54,7 +54,7 @@ Results there_and_back(const Function& f, Results inputs) {
   return results;
 }
 
-void check_both_modes(const Function& f, const std::function<Results()>& draw) {
+void check_both_modes(const Computation& f, const std::function<Results()>& draw) {
   check_on_any_threads([&] {
     const Results inputs = draw();
     Results results = there_and_back(f, inputs);
@@ -64,7 +64,7 @@ void check_both_modes(const Function& f, const std::function<Results()>& draw) {
   });
 }
 
-void check_on_normals(const std::vector<Shape>& shapes, const Function& f,
+void check_on_normals(const std::vector<Shape>& shapes, const Computation& f,
                       DType dtype = DType::f32) {
   INFO("inputs ", fmt::format("{}", fmt::join(shapes, ", ")));
   check_both_modes(f, [&] {
@@ -90,7 +90,7 @@ void check_training(const Make& make, const Loss& loss_of) {
     };
     auto replayed = replay(step);
     Results results = {step(), replayed(), replayed()};
-    for (const auto& [name, weight] : named_parameters(net)) results.push_back(weight);
+    for (const NamedParameter& each : Parameters(net)) results.push_back(each.parameter);
     return results;
   });
 }

@@ -1,0 +1,56 @@
+// How a replayed step would divide among threads that the machine has no cores for.
+
+#include <spool/backends/cpu/rehearsal.h>
+
+#include "bench/bench.h"
+#include "bench/timing.h"
+#include "bench/workloads.h"
+
+namespace bench {
+
+void run_rehearsal(const std::string& name, const app::RuntimeFlags& flags,
+                   const Options& options) {
+  const auto workload = std::ranges::find(workloads(), name, &Workload::name);
+  if (workload == workloads().end())
+    fail("--rehearse is for training steps, and {} is not one", name);
+  const app::FlaggedRuntime flagged(flags);
+  Runtime& runtime = Runtime::current();
+  if (!runtime.backend().device().is_host()) fail("--rehearse is for the CPU");
+  const int threads = runtime.threads();
+  Inputs inputs;
+  const Loss loss_of = workload->make(inputs);
+  Adam adam(inputs.parameters());
+  auto step = replay([&] {
+    Tape tape;
+    tape.backward(loss_of());
+    adam.step();
+  });
+
+  // The two take turns, so that a machine whose speed drifts treats them alike.
+  std::vector<double> serial, evenness, bound;
+  std::int64_t meetings = 0;
+  const auto take_turns = [&] {
+    runtime.set_threads(1);
+    const double alone = seconds_of(std::ref(step));
+    runtime.set_threads(threads);
+    detail::cpu::Rehearsal rehearsal;
+    const double all = seconds_of(std::ref(step));
+    const double unshared = all - rehearsal.shared_seconds;
+    serial.push_back(unshared / all);
+    evenness.push_back(rehearsal.meetings == 0
+                           ? 0
+                           : rehearsal.shared_seconds / threads / rehearsal.busiest_seconds);
+    bound.push_back(alone / (unshared + rehearsal.busiest_seconds));
+    meetings = rehearsal.meetings;
+  };
+  for (int n = 0; n < 2; ++n) take_turns();  // in which the plans are made
+  serial = evenness = bound = {};
+  repeat_for(options.seconds, take_turns, options.least_steps);
+  fmt::print(
+      R"({{"workload": "{}", "threads": {}, "serial": {:.4f}, "evenness": {:.3f}, "meetings": {}, "at_most": {:.2f}}})"
+      "\n",
+      name, threads, median(serial), median(evenness), meetings, median(bound));
+  std::fflush(stdout);
+}
+
+}  // namespace bench
