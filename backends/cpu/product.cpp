@@ -349,7 +349,8 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
   });
   for (std::int64_t k = 0; k + lanes < terms; k += lanes) {
     // Short columns end before the processor has learned to fetch ahead in them.
-    unrolled<Columns>([&](int n) { hwy::Prefetch(b + (Columns + n) * p.b.column_stride + k); });
+    if (terms > 128)
+      unrolled<Columns>([&](int n) { hwy::Prefetch(b + (Columns + n) * p.b.column_stride + k); });
     unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
   }
   std::array<T, round_up(std::int64_t{Rows} * Columns, lanes)> totals;
@@ -373,7 +374,8 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
 }
 
 template <int Rows, int Columns, class T, class Stored>
-HWY_NOINLINE void row_of_dots(const Product<T, Stored> p, std::int64_t row) {
+HWY_NOINLINE void row_of_dots(const Product<T, Stored>& given, std::int64_t row) {
+  const Product<T, Stored> p = given;  // a copy, which the stores cannot alias
   std::int64_t column = 0;
   for (; column + Columns <= p.c.columns; column += Columns)
     dot_products<Rows, Columns>(p, row, column);
@@ -438,10 +440,8 @@ bool is_good_unpacked(const Product<T>& p) {
 }
 
 template <class T>
-void multiply(Product<T> p) {
+HWY_NOINLINE void multiply_by_chains(Product<T> p) {
   p.chain = p.chosen_chain();
-  if (p.chain == Chain::by_lanes)
-    return multiply_by_dots(p.c.rows <= p.c.columns ? p : p.transposed());
   if (prefers_transposed(p)) p = p.transposed();
   if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
   const bool packs = !is_good_unpacked(p);
@@ -450,6 +450,13 @@ void multiply(Product<T> p) {
     if (p.c.rows <= tile_rows || p.c.columns <= 256) return multiply_strips(part, {0, p.c.columns});
     for_each_block(part, 16 << 10, [&](Range columns) { multiply_strips(part, columns); });
   });
+}
+
+template <class T>
+HWY_INLINE void multiply(const Product<T>& p) {
+  if (p.chosen_chain() != Chain::by_lanes) return multiply_by_chains(p);
+  if (p.c.rows <= p.c.columns) return multiply_by_dots(p);
+  multiply_by_dots(p.transposed());
 }
 
 /// Reads b as it lies. Unless that is by dot products, it is widened block by block, in the cache.

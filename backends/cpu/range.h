@@ -35,7 +35,8 @@ constexpr Range share_of(std::int64_t count, std::int64_t part, std::int64_t par
 }
 
 /// A share of 0 .. `count` whose edges are multiples of `unit`. It may be empty.
-constexpr Range aligned_share(std::int64_t count, std::int64_t unit, int part, int parts) {
+constexpr Range aligned_share(std::int64_t count, std::int64_t unit, std::int64_t part,
+                              std::int64_t parts) {
   const Range units = share_of(divide_up(count, unit), part, parts);
   return {std::min(units.begin * unit, count), std::min(units.end * unit, count)};
 }

@@ -95,39 +95,43 @@ struct Blocks {
         is_small ? std::max(std::min<std::int64_t>(512 / (s.channels + s.outputs), 8) * 6, least)
                  : 192;
     count = round_up(divide_up(tiles, most),
-                     std::min<std::int64_t>(multiple, divide_up(tiles, is_small ? 24 : 192)));
-    size = round_up(divide_up(tiles, count), 6);
-    count = divide_up(tiles, size);
-    work_each = 8 * size * s.channels * s.outputs;
+                     std::min<std::int64_t>(multiple, divide_up(tiles, is_small ? 24 : 96)));
+    work_each = 8 * tiles / count * s.channels * s.outputs;
   }
 
-  Range operator[](std::int64_t n) const { return {n * size, std::min((n + 1) * size, tiles)}; }
+  Range operator[](std::int64_t n) const { return aligned_share(tiles, 6, n, count); }
 
   std::int64_t tiles;
   std::int64_t count;
-  std::int64_t size;
   std::int64_t work_each;
 };
 
-/// Calls `body(part, outputs, task)` for each task and each share of the outputs, where `part` is
-/// the convolution that gives those. The outputs are cut only if there are too few tasks.
-template <class Body>
-void share_tasks(const Backend& backend, const Sliding& s, std::int64_t tasks,
-                 std::int64_t work_each, const Body& body) {
-  const std::int64_t units = std::max<std::int64_t>(s.outputs / 32, 1);
-  const int threads = parts_for(backend.threads(), tasks * work_each);
-  const std::int64_t cuts = std::min<std::int64_t>(cuts_for(threads, tasks), units);
-  for_each_range(threads, tasks * cuts, work_each / cuts, [&](Range range) {
-    for (std::int64_t n = range.begin; n < range.end; ++n) {
-      const Range own = share_of(units, n / tasks, cuts);
-      const Range outputs = {own.begin * 32, own.end == units ? s.outputs : own.end * 32};
-      Sliding part = s;
-      part.y = s.y.columns_of(outputs);
-      part.outputs = outputs.size();
-      body(part, outputs, n % tasks);
-    }
-  });
+/// The convolution of these channels that gives these outputs.
+Sliding part_of(Sliding s, Range channels, Range outputs) {
+  s.x = s.x.columns_of(channels);
+  s.y = s.y.columns_of(outputs);
+  s.channels = channels.size();
+  s.outputs = outputs.size();
+  return s;
 }
+
+/// At most `most` shares of some channels or outputs, each a multiple of `shortest` but the last.
+struct Shares {
+  Shares(std::int64_t all, std::int64_t most, std::int64_t shortest)
+      : size(all),
+        unit(shortest),
+        units(std::max<std::int64_t>(all / unit, 1)),
+        count(std::min(most, units)) {}
+  Range operator[](std::int64_t n) const {
+    const Range own = share_of(units, n, count);
+    return {own.begin * unit, own.end == units ? size : own.end * unit};
+  }
+
+  std::int64_t size;
+  std::int64_t unit;
+  std::int64_t units;
+  std::int64_t count;
+};
 
 /// Taps are outermost. Within one, small weights lie as products want them, and large ones as they
 /// came, since products pack those anyway.
@@ -136,9 +140,10 @@ Strides layout_for(const Sliding& s, const Tensor& weight) {
   return dense_strides(weight.shape(), by_rows ? Strides{1, 2, 4, 3} : Strides{2, 1, 4, 3});
 }
 
-Planes planes_of(const Sliding& s, float* data, const Strides& layout, Range outputs) {
+Planes planes_of(const Sliding& s, float* data, const Strides& layout, Range channels,
+                 Range outputs) {
   const Matrix<float> first = {data, s.channels, s.outputs, layout[1], layout[0]};
-  return {first.columns_of(outputs), s.channels * s.outputs};
+  return {first.part(channels, outputs), s.channels * s.outputs};
 }
 
 /// Calls `body(start, count)` on shares of a plane of weights, none shorter than a vector.
@@ -160,12 +165,18 @@ void slide(Backend& backend, const Sliding& s, const Tensor& weight, const float
                                          step, count);
   });
   const Blocks blocks(s, backend.threads());
-  share_tasks(backend, s, blocks.count, blocks.work_each,
-              [&](const Sliding& part, Range outputs, std::int64_t block) {
-                HWY_DYNAMIC_DISPATCH(convolve_tiles)
-                (part, planes_of(s, data_of<float>(planes), layout, outputs),
-                 bias != nullptr ? bias + outputs.begin : nullptr, blocks[block]);
-              });
+  const int threads = parts_for(backend.threads(), blocks.count * blocks.work_each);
+  const Shares outputs(s.outputs, cuts_for(threads, blocks.count), 32);
+  const Range channels = {0, s.channels};
+  for_each_range(
+      threads, blocks.count * outputs.count, blocks.work_each / outputs.count, [&](Range range) {
+        for (std::int64_t n = range.begin; n < range.end; ++n) {
+          const Range own = outputs[n / blocks.count];
+          HWY_DYNAMIC_DISPATCH(convolve_tiles)
+          (part_of(s, channels, own), planes_of(s, data_of<float>(planes), layout, channels, own),
+           bias != nullptr ? bias + own.begin : nullptr, blocks[n % blocks.count]);
+        }
+      });
 }
 
 }  // namespace
@@ -189,21 +200,34 @@ void input_grad(Backend& backend, const Sliding& s, const Tensor& weight) {
 }
 
 void weight_grad(Backend& backend, const Sliding& s, Destination dweight) {
-  if (has_few_tiles(s)) return sum_few_tiles(backend, s, dweight);
+  // So few tiles would also make too few layers for the threads.
+  if (has_few_tiles(s) || (std::min(s.channels, s.outputs) >= 64 && tiles_of(s) <= 512))
+    return sum_few_tiles(backend, s, dweight);
   const Strides layout = layout_for(s, dweight.tensor());
   const std::int64_t step = s.channels * s.outputs;
   const int most_layers = layers_of_sums(tiles_of(s) / 512);
   const Blocks blocks(s, most_layers, 48);  // each block reads and writes all sums
   const int layers = layers_of_sums(std::min<std::int64_t>(most_layers, blocks.count));
   const Tensor sums = backend.empty({layers, 16, step}, DType::f32);
-  share_tasks(backend, s, layers, blocks.count / layers * blocks.work_each,
-              [&](const Sliding& part, Range outputs, std::int64_t layer) {
-                const Planes own =
-                    planes_of(s, matrix_of<float>(sums, layer).data, layout, outputs);
-                const Range share = share_of(blocks.count, layer, layers);
-                for (std::int64_t n = share.begin; n < share.end; ++n)
-                  HWY_DYNAMIC_DISPATCH(sum_tiles)(part, own, n > share.begin, blocks[n]);
-              });
+  const int threads = parts_for(backend.threads(), blocks.count * blocks.work_each);
+  const int cuts = cuts_for(threads, layers);
+  const Shares outputs(s.outputs, cuts, 32);
+  const Shares channels(s.channels, divide_up(cuts, outputs.count), 16);
+  const std::int64_t tasks = layers * outputs.count * channels.count;
+  for_each_range(threads, tasks, blocks.count * blocks.work_each / tasks, [&](Range range) {
+    for (std::int64_t task = range.begin; task < range.end; ++task) {
+      const std::int64_t layer = task / channels.count / outputs.count;
+      const Range own_channels = channels[task % channels.count];
+      const Range own_outputs = outputs[task / channels.count % outputs.count];
+      const Planes own =
+          planes_of(s, matrix_of<float>(sums, layer).data, layout, own_channels, own_outputs);
+      const Range share = share_of(blocks.count, layer, layers);
+      for (std::int64_t n = share.begin; n < share.end; ++n) {
+        HWY_DYNAMIC_DISPATCH(sum_tiles)
+        (part_of(s, own_channels, own_outputs), own, n > share.begin, blocks[n]);
+      }
+    }
+  });
   const Tensor planes = add_layers(backend, sums);
   with_overwritten_output(backend, dweight, layout, DType::f32, [&](const Tensor& taps) {
     share_plane(backend, s, [&](std::int64_t start, std::int64_t count) {

@@ -23,6 +23,25 @@ struct Planes {
   std::int64_t step;
 };
 
+/// Channels or outputs in blocks. The last takes any that would not fill a vector.
+struct Blocking {
+  static constexpr std::int64_t widest = 64;
+
+  /// The widest blocks of which there are `shares`, but none narrower than `least`.
+  static Blocking among(std::int64_t shares, std::int64_t size, std::int64_t least) {
+    Blocking blocking{size};
+    while (blocking.side > least && blocking.count() < shares) blocking.side /= 2;
+    return blocking;
+  }
+  std::int64_t count() const { return divide_up(size - 15, side); }
+  Range operator[](std::int64_t n) const {
+    return {n * side, n + 1 == count() ? size : (n + 1) * side};
+  }
+
+  std::int64_t size;
+  std::int64_t side = widest;
+};
+
 inline std::int64_t tiles_of(const Sliding& s) {
   const Size2d size = s.result_size;
   return s.y.rows / (size.height * size.width) * divide_up(size.height, 2) *

@@ -5,20 +5,6 @@
 #include "spool/backends/cpu/layers_of_sums.h"
 #include "spool/backends/cpu/winograd.h"
 
-#ifndef HWY_TARGET_INCLUDE
-namespace spool::detail::cpu::winograd {
-
-// Channels and outputs go in blocks of about this many. The last takes any that would not fill a
-// vector.
-constexpr std::int64_t block_side = 64;
-constexpr std::int64_t blocks_in(std::int64_t count) { return divide_up(count - 15, block_side); }
-constexpr Range block_of(std::int64_t count, std::int64_t n) {
-  return {n * block_side, n + 1 == blocks_in(count) ? count : (n + 1) * block_side};
-}
-
-}  // namespace spool::detail::cpu::winograd
-#endif
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/winograd_few_tiles.cpp"
 #include <hwy/foreach_target.h>
@@ -28,7 +14,8 @@ constexpr Range block_of(std::int64_t count, std::int64_t n) {
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
 
-using winograd::block_side;
+using winograd::Blocking;
+constexpr std::int64_t block_side = Blocking::widest;
 
 /// A block of the weights [outputs, channels x 9], as taps and as planes [channels, outputs].
 struct WeightBlock {
@@ -69,8 +56,9 @@ void convolve_outputs(Sliding s, const Planes& x, const Matrix<float>& weights, 
   thread_local KernelMemory memory;
   float* const room = memory.hold<float>(16 * step);
   const Planes y = {{room, tiles.size(), outputs.size(), outputs.size(), 1}, step};
-  for (std::int64_t n = 0; n < winograd::blocks_in(s.channels); ++n) {
-    const Range channels = winograd::block_of(s.channels, n);
+  const Blocking blocks{s.channels};
+  for (std::int64_t n = 0; n < blocks.count(); ++n) {
+    const Range channels = blocks[n];
     const WeightBlock block = s.is_reversed ? WeightBlock(weights, channels, outputs)
                                             : WeightBlock(weights, outputs, channels);
     put_matrix<float>(block.source.transposed(), block.taps, false);
@@ -100,7 +88,7 @@ void sum_block(const Planes& x, const Planes& dy, const Matrix<float>& dweights,
   for (int plane = 0; plane < 16; ++plane) {
     block.fetch(0, plane);
     multiply_alone({x[plane].columns_of(channels).transposed(), dy[plane].columns_of(outputs),
-                    block.planes[plane], false});
+                    block.planes[plane], false, long_chain(x.first.rows)});
   }
   for (std::int64_t c = 0; c < channels.size(); ++c) {
     transform<ToWeights>(
@@ -151,16 +139,17 @@ void convolve_few_tiles(Backend& backend, const Sliding& s, const Tensor& weight
   const AllPlanes x(backend, tiles, s.channels);
   fill_all(backend, s, x.planes, {});
   const Tensor staged = packed(backend, weight, DType::f32);
-  const std::int64_t blocks = blocks_in(s.outputs);
+  const Blocking outputs = Blocking::among(backend.threads(), s.outputs, 32);
+  const std::int64_t blocks = outputs.count();
   // Each share of the tiles transforms the weights again.
   const std::int64_t cuts =
       std::clamp<std::int64_t>(tiles / 16, 1, cuts_for(backend.threads(), blocks));
-  for_each_range(backend.threads(), blocks * cuts, 8 * tiles / cuts * s.channels * block_side,
+  for_each_range(backend.threads(), blocks * cuts, 8 * tiles / cuts * s.channels * outputs.side,
                  [&](Range range) {
                    for (std::int64_t n = range.begin; n < range.end; ++n) {
                      HWY_DYNAMIC_DISPATCH(convolve_outputs)
                      (s, x.planes, as_rows(staged), bias, share_of(tiles, n % cuts, cuts),
-                      block_of(s.outputs, n / cuts));
+                      outputs[n / cuts]);
                    }
                  });
 }
@@ -170,15 +159,18 @@ void sum_few_tiles(Backend& backend, const Sliding& s, Destination dweight) {
   const AllPlanes x(backend, tiles, s.channels);
   const AllPlanes dy(backend, tiles, s.outputs);
   fill_all(backend, s, x.planes, dy.planes);
-  const std::int64_t across = blocks_in(s.channels);
+  const Blocking outputs = Blocking::among(backend.threads(), s.outputs, 64);
+  const Blocking channels =
+      Blocking::among(cuts_for(backend.threads(), outputs.count()), s.channels, 16);
+  const std::int64_t across = channels.count();
   const auto sum_blocks = [&](Destination staged) {
-    for_each_range(backend.threads(), blocks_in(s.outputs) * across,
-                   8 * tiles * block_side * block_side, [&](Range range) {
+    for_each_range(backend.threads(), outputs.count() * across,
+                   8 * tiles * outputs.side * channels.side, [&](Range range) {
                      for (std::int64_t n = range.begin; n < range.end; ++n) {
                        HWY_DYNAMIC_DISPATCH(sum_block)
                        (x.planes, dy.planes, as_rows(staged.tensor()),
-                        staged.request() == Request::add, block_of(s.outputs, n / across),
-                        block_of(s.channels, n % across));
+                        staged.request() == Request::add, outputs[n / across],
+                        channels[n % across]);
                      }
                    });
   };

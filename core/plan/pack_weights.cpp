@@ -18,9 +18,8 @@ bool wants_panels(const Call& call) {
   if (!call.is_product() || call.inputs[1].shape().rank() != 2) return false;
   const Access& b = call.inputs[1];
   const std::int64_t rows = call.inputs[0].shape()[0];
-  // One row or column makes dot products, which like columns as well. Many rows repay a copy of
-  // their own.
-  if ((rows == 1 && call.section < 0) || rows > 512 || b.shape()[1] == 1) return false;
+  // One column makes dot products, and many rows repay a copy of their own.
+  if (rows > 512 || b.shape()[1] == 1) return false;
   const bool lies_well =
       b.strides()[1] == 1 && (b.shape()[1] <= panel_columns || b.bytes().size() <= 24 << 10);
   return !lies_well && b.dtype() == DType::f32 && call.inputs[0].dtype() == DType::f32 &&
@@ -55,7 +54,11 @@ std::vector<Readers> find_readers(const Plan& plan) {
       ready[output.buffer] = place + 1;
     }
   }
-  std::erase_if(all, [](const Readers& readers) { return readers.places.size() < fewest_readers; });
+  std::erase_if(all, [&](const Readers& readers) {
+    // A product of one row does not pack, and takes only as long as reading the matrix.
+    const bool has_one_row = plan.calls[readers.places[0]].inputs[0].shape()[0] == 1;
+    return readers.places.size() < fewest_readers * (has_one_row ? 4 : 1);
+  });
   return all;
 }
 

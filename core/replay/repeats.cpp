@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "spool/core/replay/at_exit.h"
+
 namespace spool::detail {
 namespace {
 
@@ -89,12 +91,29 @@ std::shared_ptr<PreparedPlan> Repeats::try_repeat(std::uint64_t key, const Leave
     tensor.offset += argument.offset;
   };
   const std::span<const BufferName> names = prepared->names();
-  std::vector<Tensor> buffers;
-  buffers.reserve(names.size() + 2);
-  buffers.push_back(plans.block_for(*prepared, runtime.backend()));
-  for (const BufferName name : names) {
-    if (name < 0) point_at_outside({name, 0}, fields(buffers.emplace_back()));
+  std::vector<Tensor>& buffers = repeat.buffers;
+  if (buffers.empty()) {
+    buffers.reserve(names.size() + 2);
+    buffers.emplace_back();
+    for (const BufferName name : names) {
+      if (name < 0) point_at_outside({name, 0}, fields(buffers.emplace_back()));
+    }
   }
+  const std::size_t lasting = buffers.size();
+  const auto for_each_argument = [&](const auto& visit) {
+    for (std::size_t n = 1; n < lasting; ++n) {
+      if (repeat.sources[-1 - names[n - 1]].follows_argument)
+        visit(names[n - 1], fields(buffers[n]));
+    }
+  };
+  const AtExit let_go([&] {
+    buffers.resize(lasting);
+    fields(buffers[0]).storage = {};
+    for_each_argument([](BufferName /*name*/, TensorFields& tensor) { tensor.storage = {}; });
+  });
+  buffers[0] = plans.block_for(*prepared, runtime.backend());
+  for_each_argument(
+      [&](BufferName name, TensorFields& tensor) { point_at_outside({name, 0}, tensor); });
   repeat.has_skipped = true;
   prepared->run(runtime.backend(), buffers);
 

@@ -45,6 +45,7 @@ class Repeats {
     std::uint64_t values_hash = 0;
     std::vector<std::int64_t> values;
     std::vector<Source> sources;  // at -1 minus the name
+    std::vector<Tensor> buffers;  // for the plan; between calls, only those of lasting sources
     std::vector<std::pair<StorageRef, bool>> frozen;
     std::shared_ptr<void> result;            // with tensors that have no data
     std::vector<BufferNames::Place> places;  // of those

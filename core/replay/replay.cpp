@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "spool/core/replay/at_exit.h"
 #include "spool/core/replay/follower.h"
 #include "spool/core/replay/repeats.h"
 
@@ -32,19 +33,6 @@ bool is_a_tape_recording() {
 bool is_watched(Runtime& runtime) {
   return thread_state.observer != nullptr || is_a_tape_recording() || runtime.timers().running();
 }
-
-/// Calls a function at the end of a scope.
-template <class Function>
-class AtExit {
- public:
-  explicit AtExit(Function function) : function_(function) {}
-  ~AtExit() { function_(); }
-  AtExit(const AtExit&) = delete;
-  AtExit& operator=(const AtExit&) = delete;
-
- private:
-  Function function_;
-};
 
 }  // namespace
 

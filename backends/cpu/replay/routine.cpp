@@ -34,24 +34,35 @@ std::vector<const Call*> calls_to_compile(const Plan& plan) {
   return calls;
 }
 
+/// A change of mode makes the processor wait, and moving numbers is the same in any.
+Denormals mode_for(const Call& call) {
+  const bool only_moves = is_identity(*call.map().formula) && call.inputs[0].has_data() &&
+                          call.inputs[0].dtype() == DType::f32 &&
+                          call.outputs[0].dtype() == DType::f32 &&
+                          call.outputs[0].request == Request::write;
+  return only_moves ? Denormals::flush : denormals_for_machine_code(call.map().formula->program());
+}
+
 /// Under AddressSanitizer each call runs by itself where it can, so that only its operands are
 /// open.
 bool runs_together(const Call& a, const Call& b) {
   return a.section == b.section && (a.section >= 0 || !HWY_IS_ASAN);
 }
 
-/// Of a call that has at most one leading axis.
-Product<float> product_of(const Call& call, const std::array<std::byte*, 3>& starts,
-                          std::int64_t item) {
+/// Of a call that has at most one leading axis, without addresses.
+Product<float> product_of(const Call& call) {
   const auto matrix = [&](std::size_t n) {
     const Access& x = call.operand(n);
-    return Matrix<float>{reinterpret_cast<float*>(starts.at(n)) + item * x.strides()[0],
-                         x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
+    return Matrix<float>{nullptr, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
   };
-  return {matrix(0), matrix(1), matrix(2), call.outputs[0].request == Request::add};
+  Product<float> product = {matrix(0), matrix(1), matrix(2),
+                            call.outputs[0].request == Request::add};
+  product.chain = product.chosen_chain();
+  return product;
 }
 
-/// How many products in f32 the call is, if one thread does them all. It then needs no tensors.
+/// How many products in f32 the call is, if they are few and one thread does them all. They are
+/// then kept ready, and need no tensors.
 std::int64_t plain_products_in(const Call& call) {
   const auto is_plain = [](const Access& x) {
     return x.dtype() == DType::f32 && x.shape().rank() <= 3;
@@ -60,8 +71,8 @@ std::int64_t plain_products_in(const Call& call) {
       !is_plain(call.outputs[0]))
     return 0;
   const std::int64_t items = call.outputs[0].shape().before(-2).count();
-  const bool is_small = parts_for(2, items * product_of(call, {}, 0).work()) == 1;
-  return call.section >= 0 || is_small ? items : 0;
+  const bool is_small = parts_for(2, items * product_of(call).work()) == 1;
+  return items <= 16 && (call.section >= 0 || is_small) ? items : 0;
 }
 
 class HostRoutine final : public Routine {
@@ -71,22 +82,13 @@ class HostRoutine final : public Routine {
     for (std::size_t n = 0; n < compiled.size(); ++n) {
       if (code_.kernels[n] == nullptr) continue;
       const Call& call = *compiled[n];
-      steps_[&call - plan.calls.data()] = {
-          code_.kernels[n], addresses_.size(),
-          denormals_for_machine_code(call.map().formula->program())};
-      for (std::size_t operand = 0; operand < call.inputs.size() + call.outputs.size(); ++operand) {
-        const Access& access = call.operand(operand);
-        if (access.has_data() && access.variable != nullptr) {
-          moving_uses_.emplace_back(addresses_.size(), &access);
-        } else if (access.has_data()) {
-          uses_[access.buffer].push_back({addresses_.size(), access.offset});
-        }
-        addresses_.push_back(nullptr);
-      }
+      steps_[&call - plan.calls.data()] = {code_.kernels[n], addresses_.size(), mode_for(call)};
+      for (std::size_t operand = 0; operand < call.inputs.size() + call.outputs.size(); ++operand)
+        add_address(call.operand(operand), 0);
     }
     for (std::size_t n = 0; n < plan.calls.size(); ++n) {
       const Call& call = plan.calls[n];
-      steps_[n].plain_products = plain_products_in(call);
+      add_products(call, steps_[n]);
       const bool begins = n == 0 || !runs_together(plan.calls[n - 1], call);
       if (begins) runs_.emplace_back();
       Run& run = runs_.back();
@@ -99,13 +101,7 @@ class HostRoutine final : public Routine {
   }
 
   void run(Backend& backend, std::span<const Tensor> buffers) override {
-    for (std::size_t n = 0; n < buffers.size(); ++n) {
-      auto* start = static_cast<std::byte*>(buffers[n].address());
-      if (std::exchange(starts_[n], start) == start) continue;
-      for (const Use& use : uses_[n]) addresses_[use.place] = start + use.offset;
-    }
-    for (const auto& [place, access] : moving_uses_)
-      addresses_[place] = starts_[access->buffer] + access->offset_now();
+    update_addresses(buffers);
     code_.reread_variables();
     const PoisonedBlock block(buffers[0]);
     for (const Run& run : runs_) {
@@ -124,7 +120,7 @@ class HostRoutine final : public Routine {
     MachineCode::Kernel kernel = nullptr;
     std::size_t first_address = 0;
     Denormals denormals = Denormals::flush;
-    std::int64_t plain_products = 0;
+    Range products{};
   };
   /// A section, or the steps between two. Each list ends with where its last entry ends.
   struct Run {
@@ -135,22 +131,65 @@ class HostRoutine final : public Routine {
     std::size_t place;  // among the addresses
     std::int64_t offset;
   };
+  struct MovingUse {
+    std::size_t place;
+    const Access* access;  // whose offset is a variable
+    std::int64_t further;
+  };
+
+  void add_address(const Access& access, std::int64_t further) {
+    if (access.has_data() && access.variable != nullptr) {
+      moving_uses_.push_back({addresses_.size(), &access, further});
+    } else if (access.has_data()) {
+      uses_[access.buffer].push_back({addresses_.size(), access.offset + further});
+    }
+    addresses_.push_back(nullptr);
+  }
+
+  void add_products(const Call& call, Step& step) {
+    const std::int64_t count = plain_products_in(call);
+    if (count == 0) return;
+    step.first_address = addresses_.size();
+    step.products = {std::ssize(products_), std::ssize(products_) + count};
+    products_.insert(products_.end(), count, product_of(call));
+    for (std::int64_t item = 0; item < count; ++item) {
+      for (std::size_t n = 0; n < 3; ++n)
+        add_address(call.operand(n), item * call.operand(n).strides()[0] * size_of(DType::f32));
+    }
+  }
+
+  void update_addresses(std::span<const Tensor> buffers) {
+    for (std::size_t n = 0; n < buffers.size(); ++n) {
+      auto* start = static_cast<std::byte*>(buffers[n].address());
+      if (std::exchange(starts_[n], start) == start) continue;
+      for (const Use& use : uses_[n]) addresses_[use.place] = start + use.offset;
+    }
+    for (const auto& [place, access, further] : moving_uses_)
+      addresses_[place] = starts_[access->buffer] + access->offset_now() + further;
+  }
 
   /// If a step throws, `step` is left at it.
   void run_steps(Backend& backend, std::size_t& step, std::size_t end,
-                 std::span<const Tensor> buffers) const {
+                 std::span<const Tensor> buffers) {
     thread_local KernelMemory scratch;
     DenormalScope mode(Denormals::flush);
     for (void* const slots = scratch.hold<std::byte>(code_.scratch_bytes); step < end; ++step) {
       const auto [kernel, first_address, denormals, products] = steps_[step];
       const Call& call = plan_.calls[step];
       mode.set(denormals);
-      if (products > 0) {
-        const auto start = [&](const Access& x) { return starts_[x.buffer] + x.offset_now(); };
-        const std::array starts = {start(call.inputs[0]), start(call.inputs[1]),
-                                   start(call.outputs[0])};
-        for (std::int64_t item = 0; item < products; ++item)
-          multiply_alone(product_of(call, starts, item));
+      if (products.size() > 0) {
+        void* const* address = &addresses_[first_address];
+        for (Product<float>& product :
+             std::span(products_).subspan(products.begin, products.size())) {
+          // A store that is not needed would stall the kernel's first look at the product.
+          const auto point = [&]<class T>(T*& data) {
+            if (void* const now = *address++; data != now) data = static_cast<T*>(now);
+          };
+          point(product.a.data);
+          point(product.b.data);
+          point(product.c.data);
+          multiply_alone(product);
+        }
       } else if (kernel == nullptr || !kernel(&addresses_[first_address], slots, code_.constants)) {
         issue(backend, call, buffers);
       }
@@ -158,7 +197,7 @@ class HostRoutine final : public Routine {
   }
 
   /// Of several grains' faults, it throws the one that the uncut calls would have met first.
-  void run_section(int threads, const Run& run, std::span<const Tensor> buffers) const {
+  void run_section(int threads, const Run& run, std::span<const Tensor> buffers) {
     std::mutex mutex;
     std::exception_ptr failure;
     std::pair<std::size_t, std::size_t> first_place;
@@ -186,7 +225,8 @@ class HostRoutine final : public Routine {
   std::vector<Run> runs_;
   std::vector<void*> addresses_;
   std::vector<std::vector<Use>> uses_{plan_.buffers.size()};
-  std::vector<std::pair<std::size_t, const Access*>> moving_uses_;  // whose offsets are variables
+  std::vector<MovingUse> moving_uses_;
+  std::vector<Product<float>> products_;
   std::vector<std::byte*> starts_{plan_.buffers.size()};  // of the buffers, in the last run
 };
 
