@@ -36,13 +36,41 @@ class Windows {
     const auto [kernel, stride, padding, dilation] = s.window;
     const std::int64_t taps = kernel.height * kernel.width;
     for (std::int64_t tap = 0; tap < taps; ++tap) {
-      const std::int64_t own = s.is_reversed ? taps - 1 - tap : tap;
+      const std::int64_t own = tap_at(tap);
       const std::int64_t offset = own / kernel.width * dilation.height * line_pitch_ +
                                   own % kernel.width * dilation.width * pitch_;
       for (std::int64_t c = 0; c < s.channels; ++c) {
         terms[s.has_taps_outside ? tap * s.channels + c : c * taps + tap] =
             offset + c * (is_widened_ ? s.y.columns : 1);
       }
+    }
+  }
+
+  /// Of a band's places that lie a multiple of the spread apart: their numbers in the band, and
+  /// those of the terms that do not fall between pixels.
+  struct Phase {
+    std::vector<std::int64_t> places;
+    std::vector<std::int64_t> terms;
+  };
+  void find_phase(std::int64_t band, Size2d phase, Phase& found) const {
+    const auto [rows, columns] = bands_[band];
+    const auto [kernel, stride, padding, dilation] = s_.window;
+    found.places.clear();
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      if (row % s_.result_size.height % s_.spread.height != phase.height) continue;
+      for (std::int64_t j = phase.width; j < columns.size(); j += s_.spread.width)
+        found.places.push_back((row - rows.begin) * columns.size() + j);
+    }
+    found.terms.clear();
+    const std::int64_t taps = kernel.height * kernel.width;
+    for (std::int64_t term = 0; term < s_.terms; ++term) {
+      const std::int64_t tap = tap_at(s_.has_taps_outside ? term / s_.channels : term % taps);
+      const std::int64_t down =
+          phase.height + tap / kernel.width * dilation.height - padding.height;
+      const std::int64_t across =
+          columns.begin + phase.width + tap % kernel.width * dilation.width - padding.width;
+      if (down % s_.spread.height == 0 && across % s_.spread.width == 0)
+        found.terms.push_back(term);
     }
   }
 
@@ -87,6 +115,11 @@ class Windows {
   }
 
  private:
+  /// The place in the window of the weights' tap `tap`.
+  std::int64_t tap_at(std::int64_t tap) const {
+    return s_.is_reversed ? s_.terms / s_.channels - 1 - tap : tap;
+  }
+
   /// `line` counts through the padded images, and `columns` from the first pixel that is not
   /// padding.
   void copy_line(std::int64_t line, Range columns, float* target) const {
@@ -98,12 +131,12 @@ class Windows {
     const auto clear = [&](std::int64_t from, std::int64_t to) {
       std::fill(target + from * pitch_, target + to * pitch_, 0.0F);
     };
-    if (down < 0 || down % spread.height != 0 || down / spread.height >= s_.size.height ||
-        first >= end)
+    if (down % spread.height != 0) return;  // nothing reads between the pixels
+    if (down < 0 || down / spread.height >= s_.size.height || first >= end)
       return clear(0, columns.size());
     const std::int64_t margin = first * spread.width - columns.begin;
     clear(0, margin);
-    clear(spread.width == 1 ? margin + end - first : margin, columns.size());
+    clear(margin + (end - first - 1) * spread.width + 1, columns.size());
 
     const std::int64_t pixel =
         (line / image_lines_ * s_.size.height + down / spread.height) * s_.size.width;

@@ -54,6 +54,34 @@ void convolve_backwards(Backend& backend, const Sliding& s, const Tensor& weight
                    nullptr);
 }
 
+/// Whether the outputs would leave so many lanes of a vector empty that it is better to go through
+/// the convolution backwards, with vectors along the channels.
+bool has_few_outputs(const Sliding& s, std::int64_t most) {
+  const Sliding back = s.backwards();
+  return s.window.stride == 1 && s.groups == 1 && s.outputs <= most && s.channels >= 32 &&
+         !s.is_pointwise() && direct::suits(back) &&
+         std::min(back.window.padding.height, back.window.padding.width) >= 0;
+}
+
+/// Each pixel adds its share to the results whose windows it lies in.
+void convolve_by_scattering(Backend& backend, const Sliding& s, const Tensor& weight,
+                            const float* bias) {
+  const Shape& shape = weight.shape();
+  const Strides& steps = weight.strides();
+  const Tensor reversed =
+      packed(backend,
+             view::strided(weight, {shape[1], shape[2], shape[3], shape[0]},
+                           {steps[1], -steps[2], -steps[3], steps[0]},
+                           (shape[2] - 1) * steps[2] + (shape[3] - 1) * steps[3]),
+             DType::f32);
+  // This is the gradient by the image of a convolution from y to x, with the taps reversed.
+  const Sliding back = s.backwards();
+  if (bias != nullptr) copy_matrix({bias, s.y.rows, s.y.columns, 0, 1}, s.y);
+  scatter_windows(backend, back,
+                  {data_of<float>(reversed), back.terms, back.outputs, 1, back.terms},
+                  bias != nullptr ? Request::add : Request::write);
+}
+
 }  // namespace
 
 void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -68,6 +96,7 @@ void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& b
       *this, y, channels_last(y.shape()), DType::f32, [&](const Tensor& result) {
         Sliding s(convolution, image, result);
         if (winograd::suits(s)) return winograd::convolve(*this, s, weight, offsets);
+        if (has_few_outputs(s, 6)) return convolve_by_scattering(*this, s, weight, offsets);
         s.has_taps_outside = has_taps_outside(weight);
         const Shape& shape = weight.shape();
         const Strides by_columns =
@@ -127,8 +156,14 @@ void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
     return matmul(view::transpose(as_pixels(gradient)), as_pixels(image),
                   dweight.with(as_matrix(dweight.tensor())));
   }
-  s.has_taps_outside = has_taps_outside(dweight.tensor());
   const Shape& shape = dweight.tensor().shape();
+  if (has_few_outputs(s, 16)) {
+    return copy(
+        *this,
+        view::strided(direct::weight_grad(*this, s.backwards()), shape, channels_last(shape)),
+        dweight);
+  }
+  s.has_taps_outside = has_taps_outside(dweight.tensor());
   copy(*this, view::strided(direct::weight_grad(*this, s), shape, by_rows(s, shape)), dweight);
 }
 

@@ -151,40 +151,52 @@ void sum_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& band
   }
 }
 
-void convolve_narrow_bands(const Sliding& s, const Matrix<const float>& weight, const float* bias,
-                           const Bands& bands, Range share) {
+void convolve_narrow_phase(const Windows& windows, const Windows::Phase& phase,
+                           const Matrix<const float> weight, const float* bias,
+                           const Matrix<float> y) {
   constexpr int together = 8;
   // The places that each vector of outputs goes through before the next. Large kernels need long
   // runs to find their pixels in L1, and short ones write memory in order.
-  const std::int64_t run = (s.terms > 9 ? 16 : 1) * std::int64_t{together};
-  Windows windows(s, bands);
-  const Offsets terms = windows.terms;
-  for (std::int64_t band = share.begin; band < share.end; ++band) {
-    const Matrix<float> y = s.y.rows_of(windows.enter(band));
-    for (std::int64_t first = 0; first < y.rows; first += run) {
-      const std::int64_t last = std::min(first + run, y.rows) - 1;
-      for_lanes<float>(y.columns, [&](auto d, std::int64_t j) HWY_ATTR {
-        const auto start = bias != nullptr ? hn::LoadU(d, bias + j) : hn::Zero(d);
-        for (std::int64_t i = first; i <= last; i += together) {
-          const auto place = [&](int n) { return std::min(i + n, last); };
-          std::array<const float*, together> pixels;
-          hn::Vec<decltype(d)> sums[together];
+  const std::int64_t run = (phase.terms.size() > 9 ? 16 : 1) * std::int64_t{together};
+  const Offsets places = phase.places;
+  const Offsets terms = phase.terms;
+  const Offsets place_offsets = windows.places;
+  const Offsets term_offsets = windows.terms;
+  const float* const data = windows.data;
+  for (std::int64_t first = 0; first < std::ssize(places); first += run) {
+    const std::int64_t last = std::min(first + run, std::ssize(places)) - 1;
+    for_lanes<float>(y.columns, [&](auto d, std::int64_t j) HWY_ATTR {
+      const auto start = bias != nullptr ? hn::LoadU(d, bias + j) : hn::Zero(d);
+      for (std::int64_t i = first; i <= last; i += together) {
+        const auto place = [&](int n) { return places[std::min(i + n, last)]; };
+        std::array<const float*, together> pixels;
+        hn::Vec<decltype(d)> sums[together];
+        unrolled<together>([&](int n) HWY_ATTR {
+          pixels[n] = data + place_offsets[place(n)] + j;
+          sums[n] = start;
+        });
+        for (const std::int64_t term : terms) {
+          const auto factor = hn::LoadU(d, weight.data + term * y.columns + j);
           unrolled<together>([&](int n) HWY_ATTR {
-            pixels[n] = windows.data + windows.places[place(n)] + j;
-            sums[n] = start;
-          });
-          const float* factors = weight.data + j;
-          for (const std::int64_t term : terms) {
-            const auto factor = hn::LoadU(d, std::exchange(factors, factors + y.columns));
-            unrolled<together>([&](int n) HWY_ATTR {
-              sums[n] = hn::MulAdd(hn::LoadU(d, pixels[n] + term), factor, sums[n]);
-            });
-          }
-          unrolled<together>([&](int n) HWY_ATTR {
-            hn::StoreU(sums[n], d, y.data + place(n) * y.row_stride + j);
+            sums[n] = hn::MulAdd(hn::LoadU(d, pixels[n] + term_offsets[term]), factor, sums[n]);
           });
         }
-      });
+        unrolled<together>(
+            [&](int n) HWY_ATTR { hn::StoreU(sums[n], d, y.data + place(n) * y.row_stride + j); });
+      }
+    });
+  }
+}
+
+void convolve_narrow_bands(const Sliding& s, const Matrix<const float>& weight, const float* bias,
+                           const Bands& bands, Range share) {
+  Windows windows(s, bands);
+  Windows::Phase phase;
+  for (std::int64_t band = share.begin; band < share.end; ++band) {
+    const Matrix<float> y = s.y.rows_of(windows.enter(band));
+    for (std::int64_t n = 0; n < s.spread.height * s.spread.width; ++n) {
+      windows.find_phase(band, {n / s.spread.width, n % s.spread.width}, phase);
+      convolve_narrow_phase(windows, phase, weight, bias, y);
     }
   }
 }

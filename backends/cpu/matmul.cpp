@@ -14,7 +14,9 @@ template <class T, class Stored>
 int layers_for(const Product<T, Stored>& product, std::int64_t items) {
   const std::int64_t longest = std::max(product.c.rows, product.c.columns);
   const std::int64_t deep_enough = product.a.columns / std::max<std::int64_t>(2 * longest, 256);
-  return layers_of_sums(std::min({deep_enough, product.work() >> 17, 16 / items}));
+  const std::int64_t worth =
+      std::max(product.work() >> 19, std::min<std::int64_t>(product.work() >> 17, 2));
+  return layers_of_sums(std::min({deep_enough, worth, 16 / items}));
 }
 
 /// Into how many shares the rows and the columns of a product are cut.

@@ -78,7 +78,7 @@ struct Product {
 
   /// Whether a has so few rows, and b is so large, that b is best read once and as it lies.
   bool streams_b() const {
-    return c.rows <= 24 && b.column_stride == 1 && c.columns > 64 &&
+    return c.rows <= 24 && b.column_stride == 1 && c.columns >= 512 &&
            a.columns * std::abs(b.row_stride) > (64 << 10);
   }
   /// What `Chain::any` comes to. Parts that are given the chain of the whole round as it would.

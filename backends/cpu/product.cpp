@@ -101,6 +101,7 @@ struct Strip {
   Product<T> p;
   bool is_packed;
   Lookahead* next_b = nullptr;
+  bool fetches_c = p.a.columns >= 32 && p.c.rows * p.c.row_stride > (16 << 10);
   const T* next_a = nullptr;  // rows to fetch meanwhile
 };
 
@@ -115,7 +116,7 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     const std::int64_t count = std::min(width, columns.end - j);
     const std::int64_t back = strip.is_packed ? 0 : width - count;
     T* const c = p.c.at(0, j);
-    for (std::int64_t last = count - 1; p.a.columns >= 32 && last >= 0; last -= 64 / sizeof(T))
+    for (std::int64_t last = count - 1; strip.fetches_c && last >= 0; last -= 64 / sizeof(T))
       unrolled<Rows>([&](int i) { hwy::Prefetch(c + i * p.c.row_stride + last); });
 
     hn::Vec<Full<T>> sums[Rows * Vectors];
@@ -212,6 +213,7 @@ HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, Lookahead*
 template <class T, class Stored, class Body>
 HWY_INLINE void for_each_chain(const Product<T, Stored>& p, const Body& body) {
   const auto length = static_cast<std::int64_t>(p.chain);
+  if (length >= p.a.columns) return body(p, Range{0, 0});
   for (std::int64_t k = 0; k < p.a.columns; k += length) {
     const std::int64_t end = std::min(k + length, p.a.columns);
     auto part = p.part({0, p.c.rows}, {0, p.c.columns}, {k, end});
@@ -347,12 +349,8 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
   unrolled<Rows * Columns>([&](int n) HWY_ATTR {
     sums[n] = hn::IfThenElseZero(unseen, add_terms(n, terms - lanes, hn::Zero(d)));
   });
-  for (std::int64_t k = 0; k + lanes < terms; k += lanes) {
-    // Short columns end before the processor has learned to fetch ahead in them.
-    if (terms > 128)
-      unrolled<Columns>([&](int n) { hwy::Prefetch(b + (Columns + n) * p.b.column_stride + k); });
+  for (std::int64_t k = 0; k + lanes < terms; k += lanes)
     unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
-  }
   std::array<T, round_up(std::int64_t{Rows} * Columns, lanes)> totals;
   add_up_lanes<Rows * Columns, lanes>(d, sums, totals.data());
   T* const corner = p.c.at(row, column);
@@ -410,19 +408,28 @@ void multiply_outer(const Product<T> p) {
   }
 }
 
+/// Whether c does not lie by rows, and its sums are collected in a matrix that does. Otherwise each
+/// chain would transpose its own.
+template <class T>
+bool collects_sums(const Product<T>& p) {
+  return !p.c.is_by_rows() && p.a.columns > 2 * static_cast<std::int64_t>(p.chain) &&
+         p.c.rows * odd_lines(p.c.columns) <= (256 << 10);
+}
+
 /// Whether the transposed product is faster: its tiles are fuller, or it has less to transpose.
 template <class T>
 bool prefers_transposed(const Product<T>& p) {
   const auto cycles = [](const Product<T>& q) {
     const std::int64_t terms = q.a.columns;
     const std::int64_t vectors = divide_up(q.c.columns, vector_size<T>);
+    const std::int64_t transposals =
+        collects_sums(q) ? 2 : divide_up(terms, static_cast<std::int64_t>(q.chain));
     return q.c.rows * vectors * terms / 2 + (q.b.is_by_rows() ? 0 : terms * q.c.columns / 3) +
-           (q.c.is_by_rows() ? 0
-                             : 2 * q.c.rows * q.c.columns *
-                                   divide_up(terms, static_cast<std::int64_t>(q.chain)));
+           (q.c.is_by_rows() ? 0 : 2 * q.c.rows * q.c.columns * transposals);
   };
   if (p.c.rows == 1 || p.c.columns == 1) return p.c.rows > 1;
-  return cycles(p.transposed()) < cycles(p);
+  return !(p.b.is_by_rows() && p.c.is_by_rows() && p.c.columns % vector_size<T> == 0) &&
+         cycles(p.transposed()) < cycles(p);
 }
 
 /// Whether tiles read b where it lies about as fast as from panels.
@@ -440,10 +447,7 @@ bool is_good_unpacked(const Product<T>& p) {
 }
 
 template <class T>
-HWY_NOINLINE void multiply_by_chains(Product<T> p) {
-  p.chain = p.chosen_chain();
-  if (prefers_transposed(p)) p = p.transposed();
-  if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
+HWY_NOINLINE void multiply_chains(const Product<T>& p) {
   const bool packs = !is_good_unpacked(p);
   for_each_chain(p, [&](const Product<T>& part, Range later_terms) HWY_ATTR {
     if (packs) return multiply_packed(part, p.b.rows_of(later_terms));
@@ -453,8 +457,25 @@ HWY_NOINLINE void multiply_by_chains(Product<T> p) {
 }
 
 template <class T>
+HWY_NOINLINE void multiply_by_tiles(Product<T> p) {
+  p.chain = p.chosen_chain();
+  if (prefers_transposed(p)) p = p.transposed();
+  if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
+  if (collects_sums(p)) {
+    const std::int64_t pitch = odd_lines(p.c.columns);
+    thread_local KernelMemory memory;
+    const Matrix<T> c =
+        std::exchange(p.c, {memory.hold<T>(p.c.rows * pitch), p.c.rows, p.c.columns, pitch, 1});
+    if (p.adds) put_matrix<T>(c, p.c, false);
+    multiply_chains(p);
+    return put_matrix<T>(p.c, c, false);
+  }
+  multiply_chains(p);
+}
+
+template <class T>
 HWY_INLINE void multiply(const Product<T>& p) {
-  if (p.chosen_chain() != Chain::by_lanes) return multiply_by_chains(p);
+  if (p.chosen_chain() != Chain::by_lanes) return multiply_by_tiles(p);
   if (p.c.rows <= p.c.columns) return multiply_by_dots(p);
   multiply_by_dots(p.transposed());
 }

@@ -86,7 +86,7 @@ struct Sliding {
   std::int64_t channels;  // these three are of one group
   std::int64_t outputs;
   std::int64_t terms;
-  Size2d spread = 1;              // how far apart the pixels count as lying, with zeros between
+  Size2d spread = 1;              // how far apart the pixels count as lying; only narrow groups
   bool is_reversed = false;       // the first weight goes with the last tap
   bool has_taps_outside = false;  // the terms go tap by tap, and not channel by channel
 };

@@ -212,6 +212,15 @@ TEST_CASE("convolution with large weights for few places" * heavy) {
   });
 }
 
+TEST_CASE("convolution of many channels to a few") {
+  for_each_trial(9, [](Backend& own, Choices& choose) {
+    KernelWindow window = any_window(choose);
+    window.stride = 1;
+    check_convolution(own, choose, window, {2, choose.from(32, 35), 5, choose.from(5, 7)},
+                      choose.from(1, 9), 1);
+  });
+}
+
 TEST_CASE("convolution with narrow groups") {
   for_each_trial(24, [](Backend& own, Choices& choose) {
     const std::int64_t channels = choose.among({1, 2, 3, 4, 8});

@@ -179,6 +179,7 @@ TEST_CASE("convolutions and attention have the same bits on any number of thread
   check({4, 40, 23, 23}, {40, 1, 3, 3}, {.stride = 2, .padding = 1, .groups = 40});
   check({4, 32, 19, 19}, {32, 4, 3, 3}, {.padding = 1, .groups = 8});
   check({3, 24, 19, 27}, {30, 12, 3, 3}, {.stride = {2, 1}, .dilation = 2, .groups = 2});
+  check({3, 40, 25, 25}, {3, 40, 3, 3}, {.padding = 1});
   check({7, 24, 20, 20}, {50, 24, 1, 1}, {});
   for (const Shape& shape : {Shape{1, 1, 500, 24}, Shape{2, 5, 70, 16}}) {
     check_on_normals({shape, shape, shape}, [](const Results& x) {

@@ -201,7 +201,10 @@ class HostRoutine final : public Routine {
     std::mutex mutex;
     std::exception_ptr failure;
     std::pair<std::size_t, std::size_t> first_place;
-    for_each_part(threads, static_cast<int>(run.parts.size()) - 1, [&](int part) {
+    const int parts = static_cast<int>(run.parts.size()) - 1;
+    const int team = std::min(threads, parts);
+    for_each_piece(team, static_cast<int>(divide_up(parts, team)), [&](int part) {
+      if (part >= parts) return;
       thread_local CpuBackend alone(Device(), 1);
       for (std::size_t grain = run.parts[part]; grain < run.parts[part + 1]; ++grain) {
         std::size_t step = run.grains[grain];
