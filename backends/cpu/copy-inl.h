@@ -29,6 +29,16 @@ HWY_INLINE void copy_row(D d, const T* source, std::int64_t count, T* target) {
   hn::StoreU(hn::LoadU(d, source + last), d, target + last);
 }
 
+/// Whether a load or a store can leave lanes out without touching their memory.
+constexpr bool has_masked_moves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+/// Writes or adds the lanes of `mask`. It needs `has_masked_moves`.
+template <class D, class T>
+HWY_INLINE void put_lanes(D d, hn::Vec<D> values, hn::Mask<D> mask, T* target, bool adds) {
+  hn::BlendedStore(adds ? hn::Add(hn::MaskedLoad(mask, d, target), values) : values, mask, d,
+                   target);
+}
+
 /// target = source, or target += source, for two matrices by rows.
 template <class T>
 HWY_INLINE void put_rows(const Matrix<const T> source, const Matrix<T> target, bool adds) {

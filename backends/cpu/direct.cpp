@@ -62,6 +62,13 @@ HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct p) {
         float* place = p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes;
         hn::StoreU(p.adds ? hn::Add(hn::LoadU(d, place), sums[n]) : sums[n], d, place);
       });
+    } else if (has_masked_moves) {
+      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+        const std::int64_t j = n % Vectors * float_lanes;
+        if (n / Vectors >= count) return;
+        put_lanes(d, sums[n], hn::FirstN(d, std::min(p.c.columns - j, float_lanes)),
+                  p.c.data + (i + n / Vectors) * p.c.row_stride + j, p.adds);
+      });
     } else {
       std::array<float, Rows * width> tile;
       unrolled<Rows * Vectors>([&](int n)

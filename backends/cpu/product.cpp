@@ -26,8 +26,8 @@ constexpr int tile_vectors = vector_size<float> == 16 ? 4 : 2;
 template <class T>
 constexpr std::int64_t tile_columns = tile_vectors * vector_size<T>;
 
-/// Half of the L2 of most processors with these vectors.
-constexpr std::int64_t block_bytes = tile_vectors * (std::int64_t{128} << 10);
+/// It leaves room in L2 for the next block, and for another thread on the same core.
+constexpr std::int64_t block_bytes = (tile_vectors == 4 ? 384 : 256) << 10;
 /// How many rows of a transposed a are packed at once: whole tiles, and whole cache lines.
 constexpr std::int64_t packed_rows = 48;
 /// How many of those are kept for the next blocks of b.
@@ -150,6 +150,17 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
             [&](int n) HWY_ATTR { sums[n] = hn::Add(hn::LoadU(d, place(n)), sums[n]); });
       }
       unrolled<Rows * Vectors>([&](int n) HWY_ATTR { hn::StoreU(sums[n], d, place(n)); });
+    } else if (has_masked_moves && p.c.column_stride == 1) {
+      unrolled<Vectors>([&](int v) HWY_ATTR {
+        const std::int64_t first = v * vector_size<T> - back;
+        const auto before = [&](std::int64_t edge) HWY_ATTR {
+          return hn::FirstN(d, std::clamp<std::int64_t>(edge - first, 0, vector_size<T>));
+        };
+        const auto mask = hn::AndNot(before(0), before(count));
+        unrolled<Rows>([&](int i) HWY_ATTR {
+          put_lanes(d, sums[i * Vectors + v], mask, c + i * p.c.row_stride + first, p.adds);
+        });
+      });
     } else {
       std::array<T, Rows * width> tile;
       unrolled<Rows * Vectors>([&](int n)
@@ -422,10 +433,10 @@ bool prefers_transposed(const Product<T>& p) {
   const auto cycles = [](const Product<T>& q) {
     const std::int64_t terms = q.a.columns;
     const std::int64_t vectors = divide_up(q.c.columns, vector_size<T>);
-    const std::int64_t transposals =
-        collects_sums(q) ? 2 : divide_up(terms, static_cast<std::int64_t>(q.chain));
-    return q.c.rows * vectors * terms / 2 + (q.b.is_by_rows() ? 0 : terms * q.c.columns / 3) +
-           (q.c.is_by_rows() ? 0 : 2 * q.c.rows * q.c.columns * transposals);
+    const std::int64_t chains = divide_up(terms, static_cast<std::int64_t>(q.chain));
+    return q.c.rows * vectors * (terms / 2 + 4 * chains) +
+           (q.b.is_by_rows() ? 0 : terms * q.c.columns / 3) +
+           (q.c.is_by_rows() ? 0 : 2 * q.c.rows * q.c.columns * (collects_sums(q) ? 1 : chains));
   };
   if (p.c.rows == 1 || p.c.columns == 1) return p.c.rows > 1;
   return !(p.b.is_by_rows() && p.c.is_by_rows() && p.c.columns % vector_size<T> == 0) &&

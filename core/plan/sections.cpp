@@ -146,8 +146,10 @@ int grains_for(std::span<Placed> calls, const std::vector<std::size_t>& section)
   std::int64_t each = 0;
   std::int64_t largest = 0;
   for (const std::size_t n : section) {
-    work += work_of(calls[n].call);
-    each += cost_of_a_grain(calls[n].call, calls[n].along);
+    // A formula that would not fill a few vectors is cut only to keep a section going.
+    const Call& call = calls[n].call;
+    if (!call.is_map() || call.map().shape->count() >= 64) work += work_of(call);
+    each += cost_of_a_grain(call, calls[n].along);
     calls[n].for_each_cut([&](const Access& access, const Cut& cut) {
       if (cut.is_cut())
         largest = std::max(largest, access.shape().count() * size_of(access.dtype()));
