@@ -15,7 +15,7 @@
 #include <numbers>
 
 #include "spool/backends/cpu/denormals.h"
-#include "spool/backends/cpu/formula/erfc_series.h"
+#include "spool/backends/cpu/formula/series.h"
 #include "spool/backends/cpu/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -117,7 +117,7 @@ struct Math {
     return sum;
   }
 
-  /// erfc of a size, as erfc_series.h says.
+  /// erfc of a size, as series.h says.
   static HWY_INLINE V upper_tail(D d, V size) {
     const V x = hn::Min(size, splat(d, is_single ? single_erfc_limit : erfc_limit));
     const V r = hn::Div(splat(d, 1), hn::Add(x, splat(d, 2)));
@@ -160,6 +160,8 @@ struct Math {
   static HWY_INLINE V pow(D d, V x, V y) {
     // Highway's emulated targets saturate where the conversion back should overflow.
     if constexpr (is_single && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+      const auto is_square = hn::Eq(y, splat(d, 2));
+      if (hn::AllTrue(d, is_square)) return hn::Mul(x, x);
       const auto is_whole = hn::Eq(hn::Floor(y), y);
       const auto is_plain = hn::And(hn::And(hn::IsFinite(x), hn::IsFinite(y)),
                                     hn::Or(hn::Ge(lifted(d, x), hn::Zero(d)), is_whole));
@@ -167,8 +169,9 @@ struct Math {
       const V size = positive_pow(d, hn::Abs(x), y);
       const auto is_odd = hn::AndNot(hn::Eq(hn::Floor(half), half), is_whole);
       const V plain = hn::IfThenElse(is_odd, hn::CopySign(size, x), size);
-      return hn::AllTrue(d, is_plain) ? plain
-                                      : hn::IfThenElse(is_plain, plain, standard_pow(d, x, y));
+      const V any =
+          hn::AllTrue(d, is_plain) ? plain : hn::IfThenElse(is_plain, plain, standard_pow(d, x, y));
+      return hn::IfThenElse(is_square, hn::Mul(x, x), any);
     }
     return standard_pow(d, x, y);
   }
@@ -180,27 +183,45 @@ struct Math {
 
   /// For a finite `x` of at least 0.
   static HWY_INLINE V positive_pow(D d, V x, V y) {
+    // x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and of 2.
+    const hn::RebindToSigned<D> words;
+    const auto bits = hn::BitCast(words, lifted(d, x));
+    const auto whole =
+        hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(words, splat(d, 1 / std::numbers::sqrt2))));
+    const V f = hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(whole))), splat(d, 1));
+    const V n =
+        hn::Sub(hn::ConvertTo(d, whole), hn::IfThenElseZero(is_below_normal(d, x), splat(d, lift)));
+
     using Wide = hn::CappedTag<double, (hn::MaxLanes(D()) + 1) / 2>;
     const Wide wide;
     const hn::Rebind<float, Wide> part;
-    std::array<T, hn::MaxLanes(D())> xs;
-    std::array<T, hn::MaxLanes(D())> ys;
-    std::array<T, hn::MaxLanes(D())> lifts;
-    // Zero goes in as 1 times so low a power of two that only its power 0 is not 0 or infinite.
-    const auto is_zero = hn::Eq(lifted(d, x), hn::Zero(d));
-    const V denormal_lift = hn::IfThenElseZero(is_below_normal(d, x), splat(d, lift));
-    hn::StoreU(hn::IfThenElse(is_zero, splat(d, 1), lifted(d, x)), d, xs.data());
-    hn::StoreU(hn::IfThenElse(is_zero, splat(d, 1e38), denormal_lift), d, lifts.data());
-    hn::StoreU(y, d, ys.data());
+    std::array<std::array<T, hn::MaxLanes(D())>, 3> values;
+    // Zero goes in as so low a power of two that only its power 0 is not 0 or infinite.
+    hn::StoreU(hn::IfThenElse(hn::Eq(lifted(d, x), hn::Zero(d)), splat(d, -3e38), n), d,
+               values[0].data());
+    hn::StoreU(f, d, values[1].data());
+    hn::StoreU(y, d, values[2].data());
     for (std::size_t i = 0; i < hn::Lanes(d); i += hn::Lanes(wide)) {
-      const auto logarithms = hn::NegMulAdd(
-          hn::PromoteTo(wide, hn::LoadU(part, &lifts[i])), hn::Set(wide, std::numbers::ln2),
-          hn::Log(wide, hn::PromoteTo(wide, hn::LoadU(part, &xs[i]))));
       const auto powers =
-          Math<Wide>::exp(wide, hn::Mul(logarithms, hn::PromoteTo(wide, hn::LoadU(part, &ys[i]))));
-      hn::StoreU(hn::DemoteTo(part, powers), part, &xs[i]);
+          Math<Wide>::power_of_split(wide, hn::PromoteTo(wide, hn::LoadU(part, &values[0][i])),
+                                     hn::PromoteTo(wide, hn::LoadU(part, &values[1][i])),
+                                     hn::PromoteTo(wide, hn::LoadU(part, &values[2][i])));
+      hn::StoreU(hn::DemoteTo(part, powers), part, &values[0][i]);
     }
-    return hn::LoadU(d, xs.data());
+    return hn::LoadU(d, values[0].data());
+  }
+
+  /// (2^n (1 + f))^y in f64, but only with the range and the digits that f32 needs.
+  static HWY_INLINE V power_of_split(D d, V n, V f, V y) {
+    const V s = hn::Div(f, hn::Add(f, splat(d, 2)));
+    const V exponent = hn::Mul(hn::MulAdd(polynomial(d, hn::Mul(s, s), log2_series), s, n), y);
+    const V within = hn::Min(hn::Max(exponent, splat(d, -200)), splat(d, 200));
+    // Next to 1.5 * 2^52 a double has no fraction, and its lowest bits count whole numbers.
+    const V rounder = splat(d, 0x1.8p52 + 1023);
+    const V whole = hn::Add(within, rounder);
+    const V scale =
+        hn::BitCast(d, hn::ShiftLeft<52>(hn::BitCast(hn::RebindToUnsigned<D>(), whole)));
+    return hn::Mul(polynomial(d, hn::Sub(within, hn::Sub(whole, rounder)), exp2_series), scale);
   }
 };
 

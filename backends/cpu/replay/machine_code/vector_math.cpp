@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "spool/backends/cpu/denormals.h"
-#include "spool/backends/cpu/formula/erfc_series.h"
+#include "spool/backends/cpu/formula/series.h"
 #include "spool/backends/cpu/replay/machine_code/vector_code.h"
 
 namespace spool::detail::cpu {
@@ -141,7 +141,7 @@ Vector shifted_sine(VectorWriter& w, Vector size, int quarters) {
   return w.emit(Code::bit_or, result, w.emit(Code::less, w.real(0x1p19), size));
 }
 
-/// erfc of a size, as erfc_series.h says.
+/// erfc of a size, as series.h says.
 Vector upper_tail(VectorWriter& w, Vector size) {
   const Vector x = w.emit(Code::smaller, w.real(single_erfc_limit), size);
   const Vector r = w.emit(Code::div, w.real(1), w.emit(Code::add, x, w.real(2)));
@@ -160,22 +160,17 @@ Vector upper_tail(VectorWriter& w, Vector size) {
 /// (2^n (1 + f))^y in f64. In f32, the power would lose as many bits as its logarithm has before
 /// the point.
 Vector power_in_doubles(VectorWriter& w, Vector n, Vector f, Vector y) {
-  // log2(1 + f) = 2 atanh(s) / log 2, for s = f / (2 + f)
   const Vector s = w.emit(Code::div, f, w.emit(Code::add, f, w.real(2)));
-  std::array<double, 7> atanh{};
-  for (int k = 0; k < 7; ++k) atanh[6 - k] = 2 * std::numbers::log2e / (2 * k + 1);
-  const Vector exponent = w.emit(
-      Code::mul, w.emit(Code::mul_add, polynomial(w, w.emit(Code::mul, s, s), atanh), s, n), y);
+  const Vector exponent =
+      w.emit(Code::mul,
+             w.emit(Code::mul_add, polynomial(w, w.emit(Code::mul, s, s), log2_series), s, n), y);
   const Vector within =
       w.emit(Code::smaller, w.real(200), w.emit(Code::larger, w.real(-200), exponent));
 
   const Vector rounder = w.real(whole_doubles + 1023);
   const Vector whole = w.emit(Code::add, within, rounder);
   const Vector rest = w.emit(Code::sub, within, w.emit(Code::sub, whole, rounder));
-  std::array<double, 10> exp2{};
-  exp2[9] = 1;
-  for (int k = 1; k < 10; ++k) exp2[9 - k] = exp2[10 - k] * std::numbers::ln2 / k;
-  return w.emit(Code::mul, polynomial(w, rest, exp2), w.emit(Code::shift_left, whole, 52));
+  return w.emit(Code::mul, polynomial(w, rest, exp2_series), w.emit(Code::shift_left, whole, 52));
 }
 
 /// size^y, or NaN for a size that is subnormal or not finite, and where 0 meets infinity.

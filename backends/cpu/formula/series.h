@@ -1,5 +1,7 @@
 #pragma once
 
+// The coefficients of functions, for the interpreter and for machine code.
+
 #include <array>
 #include <numbers>
 
@@ -26,6 +28,23 @@ inline constexpr auto erf_series = [] {
   std::array<double, sizeof(T) == 4 ? 7 : 14> series{};
   double term = 2 * std::numbers::inv_sqrtpi;
   for (int n = 0; n < std::ssize(series); term /= -++n) series.rbegin()[n] = term / (2 * n + 1);
+  return series;
+}();
+
+// A power in f32 is computed in f64 from these two Taylor series, to about 1e-10.
+
+/// log2(1 + f) = s p(s^2), for s = f / (2 + f) and 1 + f between the square roots of 1/2 and of 2.
+inline constexpr auto log2_series = [] {
+  std::array<double, 7> series{};
+  for (int n = 0; n < 7; ++n) series.rbegin()[n] = 2 * std::numbers::log2e / (2 * n + 1);
+  return series;
+}();
+
+/// 2^x = p(x), for x from -1/2 to 1/2.
+inline constexpr auto exp2_series = [] {
+  std::array<double, 10> series{};
+  double term = 1;
+  for (int n = 0; n < 10; term *= std::numbers::ln2 / ++n) series.rbegin()[n] = term;
   return series;
 }();
 

@@ -1,4 +1,4 @@
-#include "spool/backends/cpu/formula/erfc_series.h"
+#include "spool/backends/cpu/formula/series.h"
 
 #include <cmath>
 #include <numbers>
