@@ -107,7 +107,10 @@ TEST_CASE("values and gradients are the same replayed" * heavy) {
         std::vector<Tensor> results = forward(*trial.layer, inputs);
         if (trial.differentiable().empty() || !is_floating(results[0].dtype())) return results;
         if (!detail::contents_of(tape).follows(results[0])) return results;
-        tape.backward({results[0]}, {cos(detach(results[0]))});
+        // A gradient that hardly varies along a row would leave a softmax's with only rounding
+        // noise.
+        const Tensor places = reshape(arange(results[0].count()), results[0].shape());
+        tape.backward({results[0]}, {cos(cast(places, results[0].dtype()))});
         for (const int n : trial.differentiable()) results.push_back(tape.grad(inputs[n]));
         return results;
       };

@@ -134,7 +134,7 @@ bool check_random_program(unsigned number) {
   CHECK_EQ(replayed.values.back(), eager.values.back());
   if (number % 4 == 0)
     CHECK(train_random_program(number, ReplayMode::on).values == replayed.values);
-  return replayed.plan.find("part 1") != std::string::npos;
+  return replayed.plan.find("grain 1") != std::string::npos;
 }
 
 std::int64_t lines_with(const std::string& text, const std::string& words) {
@@ -149,12 +149,12 @@ std::int64_t lines_with(const std::string& text, const std::string& words) {
 TEST_CASE("a small random program trains alike replayed") { check_random_program(0); }
 
 TEST_CASE("random programs train alike replayed, on any number of threads" * heavy) {
-  int with_parts = 0;
+  int with_grains = 0;
   const unsigned end =
       tested_device().is_host() ? 90 : 4;  // a device compiles many kernels for each
   for (unsigned number = 1; number < end; ++number)
-    with_parts += check_random_program(number) ? 1 : 0;
-  if (tested_device().is_host()) CHECK_GT(with_parts, 30);
+    with_grains += check_random_program(number) ? 1 : 0;
+  if (tested_device().is_host()) CHECK_GT(with_grains, 30);
 }
 
 TEST_CASE("a plan drops dead calls and fuses the rest, and prints a line for each") {

@@ -1,0 +1,137 @@
+// Products of a few rows, where a lies by rows and b by columns: vectors run along the terms, so
+// both factors are read as they lie, and b once.
+
+#if defined(SPOOL_CPU_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_CPU_DOTS_INL_H
+#undef SPOOL_CPU_DOTS_INL_H
+#else
+#define SPOOL_CPU_DOTS_INL_H
+#endif
+
+#include "spool/backends/cpu/tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::cpu::HWY_NAMESPACE {
+
+/// A vector of b's numbers, whatever type they are stored in.
+template <class D, class Stored>
+HWY_INLINE hn::Vec<D> load_widened(D d, const Stored* numbers) {
+  if constexpr (std::is_enum_v<Stored>) {
+    const hn::RebindToUnsigned<D> words;
+    const auto bits =
+        hn::LoadU(hn::Rebind<std::uint16_t, D>(), reinterpret_cast<const std::uint16_t*>(numbers));
+    if constexpr (std::is_same_v<Stored, Bf16Bits>) {
+      return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
+    } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
+      return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+    } else {
+      // Highway's own emulation gets infinities and NaN wrong.
+      const auto word = hn::PromoteTo(words, bits);
+      const auto size = hn::And(word, hn::Set(words, 0x7FFF));
+      const hn::RebindToSigned<D> integers;
+      const auto is_below = [&](int bound) HWY_ATTR {
+        return hn::RebindMask(d, hn::Lt(hn::BitCast(integers, size), hn::Set(integers, bound)));
+      };
+      const auto with_exponent = [&](std::uint32_t bias) HWY_ATTR {
+        return hn::BitCast(d, hn::Add(hn::ShiftLeft<13>(size), hn::Set(words, bias << 23)));
+      };
+      const auto tiny =
+          hn::Mul(hn::ConvertTo(d, hn::BitCast(integers, size)), hn::Set(d, 0x1p-24F));
+      const auto value =
+          hn::IfThenElse(is_below(0x400), tiny,
+                         hn::IfThenElse(is_below(0x7C00), with_exponent(112), with_exponent(224)));
+      return hn::Or(value, hn::BitCast(d, hn::ShiftLeft<16>(hn::Xor(word, size))));
+    }
+  } else {
+    return hn::LoadU(d, numbers);
+  }
+}
+
+/// Stores the sum of each run of `Width` lanes of `Count` vectors. Neighbours are added, and then
+/// their sums, so a result does not depend on the runs beside it.
+template <int Count, std::int64_t Width, class D, class T>
+HWY_INLINE void add_up_lanes(D d, const hn::Vec<D>* vectors, T* totals) {
+  if constexpr (Width == 1) {
+    unrolled<Count>([&](int n) HWY_ATTR { hn::StoreU(vectors[n], d, totals + n * lanes_of(d)); });
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr int half = (Count + 1) / 2;
+    hn::Vec<D> pairs[half];
+    unrolled<half>([&](int n) HWY_ATTR {
+      const hn::Vec<D> low = vectors[2 * n];
+      const hn::Vec<D> high = vectors[std::min(2 * n + 1, Count - 1)];
+      pairs[n] = hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+    });
+    add_up_lanes<half, Width / 2>(d, pairs, totals);
+#endif
+  }
+}
+
+/// `Rows` by `Columns` elements of c, each the dot product of a row of a and a column of b.
+template <int Rows, int Columns, class T, class Stored>
+HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std::int64_t column) {
+  const Full<T> d;
+  constexpr std::int64_t lanes = vector_size<T>;
+  const std::int64_t terms = p.a.columns;
+  const T* a = p.a.at(row, 0);
+  const Stored* b = p.b.at(0, column);
+  const auto add_terms = [&](int n, std::int64_t k, hn::Vec<Full<T>> sum) HWY_ATTR {
+    return hn::MulAdd(hn::LoadU(d, a + n / Columns * p.a.row_stride + k),
+                      load_widened(d, b + n % Columns * p.b.column_stride + k), sum);
+  };
+  // The vector that ends with the row comes first, without the lanes that the others will see.
+  const auto unseen = hn::Not(hn::FirstN(d, (lanes - terms % lanes) % lanes));
+  hn::Vec<Full<T>> sums[Rows * Columns];
+  unrolled<Rows * Columns>([&](int n) HWY_ATTR {
+    sums[n] = hn::IfThenElseZero(unseen, add_terms(n, terms - lanes, hn::Zero(d)));
+  });
+  for (std::int64_t k = 0; k + lanes < terms; k += lanes)
+    unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
+  std::array<T, round_up(std::int64_t{Rows} * Columns, lanes)> totals;
+  add_up_lanes<Rows * Columns, lanes>(d, sums, totals.data());
+  T* const corner = p.c.at(row, column);
+  if (p.c.column_stride == 1 && Columns % 4 == 0) {
+    unrolled<Rows>([&](int i) HWY_ATTR {
+      const hn::CappedTag<T, 4> quad;
+      for (std::int64_t j = 0; j < Columns; j += lanes_of(quad)) {
+        T* const c = corner + i * p.c.row_stride + j;
+        const auto total = hn::LoadU(quad, &totals[i * Columns + j]);
+        hn::StoreU(p.adds ? hn::Add(hn::LoadU(quad, c), total) : total, quad, c);
+      }
+    });
+    return;
+  }
+  unrolled<Rows * Columns>([&](int n) {
+    T& c = corner[n / Columns * p.c.row_stride + n % Columns * p.c.column_stride];
+    c = p.adds ? c + totals[n] : totals[n];
+  });
+}
+
+template <int Rows, int Columns, class T, class Stored>
+HWY_NOINLINE void row_of_dots(const Product<T, Stored>& given, std::int64_t row) {
+  const Product<T, Stored> p = given;  // a copy, which the stores cannot alias
+  std::int64_t column = 0;
+  for (; column + Columns <= p.c.columns; column += Columns)
+    dot_products<Rows, Columns>(p, row, column);
+  for (; Columns > 4 && column + 4 <= p.c.columns; column += 4)
+    dot_products<Rows, 4>(p, row, column);
+  for (; column < p.c.columns; ++column) dot_products<Rows, 1>(p, row, column);
+}
+
+template <class T, class Stored>
+void multiply_by_dots(const Product<T, Stored>& p) {
+  if (p.c.rows == 1) return row_of_dots<1, 8>(p, 0);
+  // Each group of rows finds the columns in the cache, where the first has left them.
+  const std::int64_t width = std::max<std::int64_t>(256 / p.a.columns, 1) * 24;
+  for (std::int64_t j = 0; j < p.c.columns; j += width) {
+    const auto part = p.columns_of({j, std::min(j + width, p.c.columns)});
+    std::int64_t row = 0;
+    for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, tile_vectors == 4 ? 4 : 3>(part, row);
+    for (; row < p.c.rows; ++row) row_of_dots<1, 8>(part, row);
+  }
+}
+
+}  // namespace spool::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
