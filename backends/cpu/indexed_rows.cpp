@@ -60,19 +60,32 @@ void move_elements(const IndexedRows<T> p, std::int64_t row, bool is_last) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
-/// Four outer rows of single elements, for indices that visit each position many times. The rows
-/// that they point into are interleaved, so that one access serves all four.
-void move_quads(const IndexedRows<float> p, std::int64_t row) {
+/// Four outer rows of single elements, for indices that visit most positions. The rows that they
+/// point into are interleaved, so that one access serves all four. It rounds as `move_elements`
+/// does, so that the bits do not depend on which rows a thread gets.
+void move_quads(const IndexedRows<float> p, std::int64_t row, bool is_last) {
   const Quad d;
   thread_local KernelMemory memory;
   float* const quads = memory.hold<float>(4 * p.positions);
   const Matrix<float> interleaved = {quads, 4, p.positions, 1, 4};
   const auto at = [&](std::int64_t i) { return quads + 4 * p.index[i]; };
   const std::int64_t whole = p.indices / 4 * 4;
+  // Each four indices take a cache line's worth of each array, so they fetch one of the next rows'.
+  const auto fetch_ahead = [&](const float* by_index, const float* by_position, std::int64_t i) {
+    if (is_last) return;
+    hwy::Prefetch(by_index + (row + 4) * p.indices + 4 * i);
+    if (i < p.positions) hwy::Prefetch(by_position + (row + 4) * p.positions + 4 * i);
+  };
   if (p.direction == Direction::scatter) {
     const float* source = p.source + row * p.indices;
-    std::fill_n(quads, 4 * p.positions, 0.0F);
+    const Matrix<float> target = {p.target + row * p.positions, 4, p.positions, p.positions, 1};
+    if (p.adds) {
+      put_matrix<float>(target, interleaved, false);
+    } else {
+      std::fill_n(quads, 4 * p.positions, 0.0F);
+    }
     for (std::int64_t i = 0; i < whole; i += 4) {
+      fetch_ahead(p.source, p.target, i);
       const auto scale = hn::LoadU(d, p.scale + i);
       transpose_quads(
           [&](int n) HWY_ATTR { return hn::Mul(scale, hn::LoadU(d, source + n * p.indices + i)); },
@@ -83,13 +96,13 @@ void move_quads(const IndexedRows<float> p, std::int64_t row) {
     }
     for (std::int64_t i = whole; i < p.indices; ++i)
       unrolled<4>([&](int n) { at(i)[n] += p.scale[i] * source[n * p.indices + i]; });
-    return put_matrix<float>(
-        interleaved, {p.target + row * p.positions, 4, p.positions, p.positions, 1}, p.adds);
+    return put_matrix<float>(interleaved, target, false);
   }
   put_matrix<float>({p.source + row * p.positions, 4, p.positions, p.positions, 1}, interleaved,
                     false);
   float* target = p.target + row * p.indices;
   for (std::int64_t i = 0; i < whole; i += 4) {
+    fetch_ahead(p.target, p.source, i);
     const auto scale = hn::LoadU(d, p.scale + i);
     transpose_quads([&](int n) HWY_ATTR { return hn::Load(d, at(i + n)); },
                     [&](int n, hn::Vec<Quad> values) HWY_ATTR {
@@ -101,7 +114,8 @@ void move_quads(const IndexedRows<float> p, std::int64_t row) {
   for (std::int64_t i = whole; i < p.indices; ++i) {
     unrolled<4>([&](int n) {
       float& place = target[n * p.indices + i];
-      place = (p.adds ? place : 0) + p.scale[i] * at(i)[n];
+      const float scaled = p.scale[i] * at(i)[n];
+      place = p.adds ? place + scaled : scaled;
     });
   }
 }
@@ -143,7 +157,7 @@ void move_share(const IndexedRows<T>& p, Range rows, Range columns) {
 void move_singles(const IndexedRows<float>& p, Range rows, Range columns) {
 #if HWY_TARGET != HWY_SCALAR
   if (p.goes_by_fours()) {
-    for (; rows.size() >= 4; rows.begin += 4) move_quads(p, rows.begin);
+    for (; rows.size() >= 4; rows.begin += 4) move_quads(p, rows.begin, rows.size() < 8);
   }
 #endif
   move_share(p, rows, columns);

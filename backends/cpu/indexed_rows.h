@@ -24,7 +24,7 @@ struct IndexedRows {
   bool adds;
 
   /// Whether four outer rows at a time are worth interleaving.
-  bool goes_by_fours() const { return inner == 1 && scale != nullptr && indices >= 4 * positions; }
+  bool goes_by_fours() const { return inner == 1 && scale != nullptr && indices >= positions; }
 };
 
 bool are_in_range(std::span<const std::int64_t> index, std::int64_t positions, int threads);
