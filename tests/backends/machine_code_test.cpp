@@ -8,6 +8,7 @@
 
 #include "checks.h"
 #include "spool/backends/cpu/cpu_backend.h"
+#include "spool/backends/cpu/large_formula.h"
 #include "spool/backends/cpu/range.h"
 #include "spool/backends/cpu/replay/machine_code.h"
 
@@ -271,6 +272,80 @@ TEST_CASE("machine code reaches elements that lie gigabytes apart") {
       CHECK_EQ(interpreted_by(body), 0);
     }
   });
+}
+
+TEST_CASE("machine code sums long columns in blocks, however many there are") {
+  if (!has_machine_code()) return;
+  const Formula formula = [](Value x) {
+    return Values{sum((x - mean(x)) * (x - mean(x))), max(x)};
+  };
+  at_each_width([&] {
+    // The gap between the two summed axes keeps them from being merged.
+    for (const Shape& shape : {Shape{1, 513, 70}, {1, 40'000, 20}, {50, 30, 33}, {3, 300, 16}}) {
+      CAPTURE(shape);
+      const Tensor x = slice(uniform(shape.with(1, shape[1] + 1)), {.axis = 1, .start = 1});
+      const auto statistics = [&](const Tensor& columns) {
+        const Tensor y = empty({2, 1, 1, columns.size(2)}, {columns.dtype()});
+        run(Runtime::current().backend(), formula, {columns}, {select(y, 0, 0), select(y, 0, 1)},
+            {.along = Axes::range(0, 2)});
+        return y;
+      };
+      CHECK_EQ(interpreted_by([&] { x.assign(x + 0 * select(statistics(x), 0, 0)); }), 0);
+      auto replayed = replay(statistics);
+      const Tensor whole = replayed(x);
+      CHECK_CLOSE(whole, 1e-6, numbers(statistics(cast(x, DType::f64))));
+      for (const std::int64_t end : {1, 7}) {
+        CHECK_VALUES(replayed(slice(x, {.axis = 2, .end = end})),
+                     numbers(slice(whole, {.axis = 3, .end = end})));
+      }
+    }
+  });
+}
+
+TEST_CASE("a large formula's machine code gives the same bits on any number of threads") {
+  if (!has_machine_code()) return;
+  const Formula formula = [](Value x, Value scale, Value number) {
+    require(x < 100, "{} is too large", x);
+    return Values{exp(x * scale) / sum(exp(x)), x + 1, sum(x) * number};
+  };
+  const auto check = [&](const Shape& shape, std::int64_t offset) {
+    CAPTURE(shape);
+    CAPTURE(offset);
+    const Tensor x = normal(shape);
+    const Tensor scale = normal({shape[1]});
+    const Tensor y = reshape(slice(empty({shape.count() + offset}), {.start = offset}), shape);
+    const Tensor totals = empty({shape[0], 1});
+    const std::array<Operand, 3> inputs = {x, scale, 0.3};
+    const std::array<Destination, 3> outputs = {y, Destination(), totals};
+    const FormulaCall call = {formula, inputs, outputs, shape, 0b10};
+    const auto results = [&] { return numbers(concat({y, totals}, 1)); };
+    Runtime::current().backend().formula(call);
+    const Numbers interpreted = results();
+    REQUIRE(detail::cpu::run_large_formula(call, 1));
+    const Numbers compiled = results();
+    CHECK_EQ(difference(compiled, interpreted, 1e-5), "");
+    for (const int threads : {2, 3, 7, 16}) {
+      y.assign(zeros({}));
+      CHECK(detail::cpu::run_large_formula(call, threads));
+      CHECK_EQ(difference(results(), compiled, 0), "");
+    }
+    select(x, 0, -1).assign(full({}, 200));
+    CHECK_FALSE(detail::cpu::run_large_formula(call, 2));
+  };
+  at_each_width([&] {
+    for (const Shape& shape : {Shape{97, 64}, {529, 37}, {300, 40}}) {
+      for (const std::int64_t offset : {0, 1}) check(shape, offset);
+    }
+  });
+}
+
+TEST_CASE("layers whose outputs are too large for the caches" * heavy) {
+  const Tensor x = uniform({6'400, 1'001}, 0.5, 1);
+  const auto last_rows = [](const Tensor& y) { return slice(y, {.start = 6'390}); };
+  CHECK_CLOSE(last_rows(tanh(x) * 3), 1e-6, numbers(tanh(last_rows(x)) * 3));
+  CHECK_CLOSE(last_rows(sum_to_one_norm(x)), 1e-6, numbers(sum_to_one_norm(last_rows(x))));
+  select(x, 0, 5'000).assign(full({}, -1));
+  CHECK_REFUSED("row 5000", sum_to_one_norm(x));
 }
 
 TEST_CASE("the usual formulas of a plan are machine code") {

@@ -6,6 +6,14 @@
 
 namespace spool::detail::cpu {
 
+enum class Stores : std::uint8_t {
+  cached,
+  /// For calls too large for the caches: inputs are fetched ahead, and outputs go straight to
+  /// memory where their strides allow. Each output of the call's whole shape must begin at a
+  /// multiple of 64.
+  streamed,
+};
+
 /// Formulas that compute in f32 as machine code, with each call's sizes, strides and numbers built
 /// in. It needs x86-64 with AVX2, and uses AVX-512 where there is that. Whatever it declines is
 /// left to the interpreter, and with SPOOL_MACHINE_CODE=off it declines everything.
@@ -20,7 +28,7 @@ class MachineCode {
   static const bool is_in_this_build;
 
   /// Compiles what it can of these calls.
-  explicit MachineCode(std::span<const Call* const> calls);
+  explicit MachineCode(std::span<const Call* const> calls, Stores stores = Stores::cached);
   ~MachineCode();
   MachineCode(const MachineCode&) = delete;
   MachineCode& operator=(const MachineCode&) = delete;

@@ -8,7 +8,8 @@ const bool MachineCode::is_in_this_build = false;
 
 struct MachineCode::Memory {};
 
-MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {}
+MachineCode::MachineCode(std::span<const Call* const> calls, Stores /*stores*/)
+    : kernels(calls.size()) {}
 MachineCode::~MachineCode() = default;
 void MachineCode::reread_variables() {}
 

@@ -56,6 +56,7 @@ bool has_exact_integers(const Analysis& analysis, const Call& call, double row_s
       bound = exact_integers;
       if (op == Op::index_in_row) bound = row_size;
       if (op == Op::add || op == Op::sub) bound = of(0) + of(1);
+      if (op == Op::maximum || op == Op::minimum) bound = std::max(of(0), of(1));
       if (op == Op::select) bound = std::max(of(1), of(2));
       if (op == Op::sum) bound = of(0) * row_size;
       if (op == Op::cast &&

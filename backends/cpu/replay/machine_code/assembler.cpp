@@ -73,6 +73,7 @@ int Assembler::finish() {
     x_.mov(eax, status);
     for (std::size_t n = std::min(cursors_.size(), holders.size()); n > first_saved; --n)
       x_.pop(Reg64(holders[n - 1]));
+    if (has_streamed_) x_.sfence();  // or another thread might not see those stores yet
     x_.vzeroupper();
     x_.ret();
   };
@@ -121,6 +122,12 @@ void Assembler::loop(std::int64_t count, const Steps& steps, const std::function
   x_.dec(rdi);
   x_.jnz(top);
   x_.mov(rdi, slot(outer_count));
+}
+
+void Assembler::ahead(const Steps& steps, const std::function<void()>& body) {
+  for (std::size_t n = 0; n < cursors_.size(); ++n) cursors_[n].bias += steps[n];
+  body();
+  for (std::size_t n = 0; n < cursors_.size(); ++n) cursors_[n].bias -= steps[n];
 }
 
 void Assembler::advance(const Cursor& cursor, std::int64_t step) {

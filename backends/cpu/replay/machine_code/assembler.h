@@ -32,6 +32,8 @@ class Assembler {
   /// Calls `body` once, for code that runs `count` times. To the code after it, the cursors seem
   /// not to have moved.
   void loop(std::int64_t count, const Steps& steps, const std::function<void()>& body);
+  /// Calls `body` for code that sees the cursors `steps` further on.
+  void ahead(const Steps& steps, const std::function<void()>& body);
   /// Accumulators below this number keep their values.
   void run(const VectorOps& ops, int accumulators);
   /// Returns how many slots the kernel needs.
@@ -70,6 +72,7 @@ class Assembler {
   void convert(const Xbyak::Ymm& target, const Xbyak::Operand& source, DType dtype);
   void load_position(const Xbyak::Ymm& target, const Elements& elements);
   void store(const Xbyak::Ymm& source, const Elements& elements);
+  void stream(const Xbyak::Ymm& source, const Elements& elements);
   void store_quarter(const Xbyak::Xmm& source, const Elements& elements, int first);
   void store_small(const Xbyak::Ymm& source, const Elements& elements);
   bool moves_at_once(const Elements& elements);
@@ -79,6 +82,7 @@ class Assembler {
   std::vector<Cursor> cursors_;
   Xbyak::Label failure_;
   std::optional<Xbyak::Label> mender_;  // if any code calls it
+  bool has_streamed_ = false;
   int next_slot_;
   int most_slots_ = 0;
 };

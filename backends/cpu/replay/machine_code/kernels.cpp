@@ -15,18 +15,17 @@
 namespace spool::detail::cpu {
 namespace {
 
-constexpr int most_accumulators = 8;
 /// Each accumulator adds its terms one after another, so longer sums lose more than pairwise ones.
 constexpr std::int64_t most_terms = 512;
-/// Rows as lanes are walked in narrow strips, which is fast only while they stay in cache.
-constexpr std::int64_t widest_strips = 512 << 10;
+/// Where rows are lanes, a longer sum adds up blocks of about so many terms.
+constexpr std::int64_t block_terms = 128;
 
 class KernelWriter {
  public:
-  KernelWriter(const Call& call, int most_lanes, Constants& constants)
+  KernelWriter(const Call& call, int most_lanes, Stores stores, Constants& constants)
       : loops_(call, most_lanes),
         analysis_(call, loops_),
-        lowering_(call, loops_, analysis_, constants) {
+        lowering_(call, loops_, analysis_, stores, constants) {
     if (!analysis_.is_supported) return;
     for (int stage = 0; stage <= analysis_.last_stage; ++stage)
       strands_.push_back(strands_for(stage));
@@ -36,16 +35,13 @@ class KernelWriter {
   bool is_worth_writing() const {
     if (!analysis_.is_supported || std::ranges::min(strands_) == 0) return false;
     for (int stage = 0; stage <= analysis_.last_stage; ++stage) {
-      const std::int64_t side_by_side = loops_.rows_are_lanes ? 1 : vectors(stage) * lanes_in_use();
-      if (!analysis_.reductions(stage).empty() && loops_.row_size() > most_terms * side_by_side)
+      const std::int64_t groups = !loops_.rows_are_lanes      ? vectors(stage) * lanes_in_use()
+                                  : analysis_.kept_count == 0 ? block_terms
+                                                              : 1;
+      if (!analysis_.reductions(stage).empty() && loops_.row_size() > most_terms * groups)
         return false;
     }
-    const auto is_wide = [&](const Axis& axis) {
-      return std::ranges::any_of(
-          std::span(axis.strides).first(lowering_.index_cursor()),
-          [&](std::int64_t stride) { return std::abs(stride) * axis.size > widest_strips; });
-    };
-    return !loops_.rows_are_lanes || std::ranges::none_of(loops_.along, is_wide);
+    return true;
   }
 
   /// Returns how many slots it needs.
@@ -109,6 +105,27 @@ class KernelWriter {
                      [&] { nest(axes.first(axes.size() - 1), kept_step, body); });
   }
 
+  /// As `nest`, with `end_block` after every `block_terms` turns of `body` or somewhat fewer.
+  void nest_in_blocks(std::span<const Axis> axes, const std::function<void()>& body,
+                      const std::function<void()>& end_block) {
+    const Axis& outer = axes.back();
+    const std::span<const Axis> inner = axes.first(axes.size() - 1);
+    std::int64_t inner_terms = 1;
+    for (const Axis& axis : inner) inner_terms *= axis.size;
+    if (inner_terms > block_terms) {
+      return assembler_->loop(outer.size, steps_of(outer, 1, 0),
+                              [&] { nest_in_blocks(inner, body, end_block); });
+    }
+    const auto block = [&](std::int64_t count) {
+      assembler_->loop(count, steps_of(outer, 1, 0), [&] { nest(inner, 0, body); });
+      end_block();
+    };
+    const std::int64_t count = block_terms / inner_terms;
+    const std::int64_t rest = outer.size % count;
+    assembler_->loop(outer.size / count, steps_of(outer, count, 0), [&] { block(count); });
+    if (rest != 0) assembler_->ahead(steps_of(outer, outer.size - rest, 0), [&] { block(rest); });
+  }
+
   /// A loop over so many whole vectors at a time, and then what is left.
   void along_lanes(int strands, std::int64_t kept_stride,
                    const std::function<void(const std::vector<Strand>&)>& body) {
@@ -151,11 +168,28 @@ class KernelWriter {
         run_each(group, accumulators,
                  [&](const Strand& strand) { return lowering_.elements(stage, strand); });
       };
-      nest(loops_.along, lowering_.kept_bytes(), [&] {
+      const auto body = [&] {
         loops_.rows_are_lanes ? write_elements(rows)
                               : along_lanes(strands_[stage], sizeof(float), write_elements);
-      });
+      };
+      if (loops_.rows_are_lanes && accumulators > 0 && loops_.row_size() > most_terms) {
+        sum_in_blocks(stage, strands, accumulators, body);
+      } else {
+        nest(loops_.along, lowering_.kept_bytes(), body);
+      }
     }
+  }
+
+  void sum_in_blocks(int stage, int strands, int accumulators, const std::function<void()>& body) {
+    const auto use_totals = [&](Lowering::Totals use) {
+      assembler_->run(lowering_.use_totals(use, stage, strands), accumulators);
+    };
+    use_totals(Lowering::Totals::clear);
+    nest_in_blocks(loops_.along, body, [&] {
+      use_totals(Lowering::Totals::add);
+      assembler_->run(lowering_.clear_accumulators(stage, strands), accumulators);
+    });
+    use_totals(Lowering::Totals::take);
   }
 
   Loops loops_;
@@ -206,7 +240,8 @@ struct MachineCode::Memory {
   Constants constants;
 };
 
-MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.size()) {
+MachineCode::MachineCode(std::span<const Call* const> calls, Stores stores)
+    : kernels(calls.size()) {
   const int most_lanes = lanes_of_processor();
   if (is_switched_off() || most_lanes == 0) return;
   memory_ = std::make_unique<Memory>();
@@ -217,7 +252,7 @@ MachineCode::MachineCode(std::span<const Call* const> calls) : kernels(calls.siz
   for (const Call* call : calls) {
     const auto [entry, is_new] = known.emplace(form_of(*call), -1);
     if (is_new && call->map().shape->count() > 0) {
-      KernelWriter writer(*call, most_lanes, memory_->constants);
+      KernelWriter writer(*call, most_lanes, stores, memory_->constants);
       if (writer.is_worth_writing()) {
         entry->second = static_cast<std::int64_t>(code.getSize());
         scratch_bytes = std::max(scratch_bytes, std::int64_t{vector_bytes} * writer.write(code));

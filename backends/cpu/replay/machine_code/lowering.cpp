@@ -1,14 +1,21 @@
 #include "spool/backends/cpu/replay/machine_code/lowering.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "spool/backends/cpu/range.h"
 
 namespace spool::detail::cpu {
+namespace {
 
-Lowering::Lowering(const Call& call, const Loops& loops, const Analysis& analysis,
+constexpr std::int64_t line_bytes = 64;
+
+}  // namespace
+
+Lowering::Lowering(const Call& call, const Loops& loops, const Analysis& analysis, Stores stores,
                    Constants& constants)
-    : call_(call), loops_(loops), analysis_(analysis), w_(constants) {
+    : call_(call), loops_(loops), analysis_(analysis), stores_(stores), w_(constants) {
   for (int value = 0; value < analysis.value_count(); ++value) {
     slots_.push_back(slot_count_);
     const Cadence cadence = analysis.facts[value].cadence;
@@ -83,6 +90,20 @@ VectorOps Lowering::clear_accumulators(int stage, int strands) {
   return w_.take();
 }
 
+VectorOps Lowering::use_totals(Totals use, int stage, int strands) {
+  const std::vector<int> reductions = analysis_.reductions(stage);
+  for (std::size_t n = 0; n < reductions.size(); ++n) {
+    for (int strand = 0; strand < strands; ++strand) {
+      const Vector block = accumulator(stage, n, strand);
+      const Vector total = {Vector::Home::slot, block.number};
+      if (use == Totals::clear) w_.emit_to(total, Code::move, identity_of(reductions[n]));
+      if (use == Totals::add) w_.emit_to(total, Code::move, combine(reductions[n], block, total));
+      if (use == Totals::take) w_.emit_to(block, Code::move, total);
+    }
+  }
+  return w_.take();
+}
+
 VectorOps Lowering::elements(int stage, const Strand& strand) {
   begin(per_element, stage, strand);
   compute_shared_and_checks();
@@ -122,9 +143,21 @@ void Lowering::store_outputs() {
       Vector value = value_of(store.value);
       if (store.adds) value = w_.emit(Code::add, value, w_.emit(Code::load, target));
       if (target.dtype == DType::bf16) value = emit_rounding(w_, value, target.dtype);
-      w_.emit(Code::store, target, value);
+      w_.emit(can_stream(store) ? Code::stream : Code::store, target, value);
     }
   }
+}
+
+bool Lowering::can_stream(const Analysis::Store& store) const {
+  const auto keeps_alignment = [&](const Axis& axis) {
+    return axis.strides[store.cursor] % line_bytes == 0;
+  };
+  const Elements target = elements_of(store.cursor);
+  return stores_ == Stores::streamed && !store.adds && !store.is_late &&
+         call_.operand(store.cursor).shape() == *call_.map().shape && target.dtype == DType::f32 &&
+         target.stride == 4 && target.count == loops_.width &&
+         std::ranges::all_of(loops_.along, keeps_alignment) &&
+         std::ranges::all_of(loops_.across, keeps_alignment);
 }
 
 Vector Lowering::value_of(int value) {
@@ -143,6 +176,28 @@ Vector Lowering::value_of(int value) {
   const Vector result = compute(value);
   w_.emit(Code::store, kept, result);
   return known_[value] = result;
+}
+
+// The processor foresees a walk straight through memory, but not these two: down a strip of a wide
+// matrix, and on to the next row after several stages on this one.
+void Lowering::prefetch(int cursor) {
+  constexpr std::int64_t cached_bytes = 16 << 20;
+  constexpr std::int64_t terms_ahead = 16;
+  Elements later = elements_of(cursor);
+  const bool is_cached =
+      stores_ == Stores::cached && call_.operand(cursor).bytes().size() < cached_bytes;
+  if (is_cached || cadence_ != per_element || later.stride != size_of(later.dtype) ||
+      later.offset % line_bytes != 0)
+    return;
+  std::int64_t distance = 0;
+  if (loops_.rows_are_lanes) {
+    const std::int64_t stride = loops_.along[0].strides[cursor];
+    if (std::abs(stride) > 4 * line_bytes) distance = terms_ahead * stride;
+  } else if (stage_ > 0 && stage_ == analysis_.last_stage && !loops_.across.empty()) {
+    distance = loops_.across[0].strides[cursor];
+  }
+  later.offset += distance;
+  if (distance != 0) w_.emit(Code::prefetch, later);
 }
 
 Vector Lowering::convert(int value, ir::Kind kind) {
@@ -184,6 +239,7 @@ Vector Lowering::compute(int value) {
       return is_variable ? w_.variable(*source->number) : w_.real(instruction.constant.real());
     }
     case Op::input: {
+      prefetch(instruction.number);
       const Vector loaded = w_.emit(Code::load, elements_of(instruction.number));
       return is_mask ? w_.emit(Code::not_equal, loaded, w_.real(0)) : loaded;
     }

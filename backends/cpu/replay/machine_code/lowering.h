@@ -1,5 +1,6 @@
 #pragma once
 
+#include "spool/backends/cpu/replay/machine_code.h"
 #include "spool/backends/cpu/replay/machine_code/analysis.h"
 #include "spool/backends/cpu/replay/machine_code/vector_code.h"
 
@@ -7,6 +8,8 @@ namespace spool::detail::cpu {
 
 /// The most vectors that are worked on side by side.
 inline constexpr int most_strands = 4;
+/// Of all strands together.
+inline constexpr int most_accumulators = 8;
 
 /// One of those vectors.
 struct Strand {
@@ -19,13 +22,18 @@ struct Strand {
 /// and a stage's reductions in accumulators, one for each strand.
 class Lowering {
  public:
-  Lowering(const Call& call, const Loops& loops, const Analysis& analysis, Constants& constants);
+  Lowering(const Call& call, const Loops& loops, const Analysis& analysis, Stores stores,
+           Constants& constants);
 
   VectorOps setup();
   /// What a row needs before `stage`, or after the last. Where rows are lanes there is one for each
   /// strand; else one for all, of which `strands` had accumulators in the stage before.
   VectorOps before_stage(int stage, const Strand& strand, int strands);
   VectorOps clear_accumulators(int stage, int strands);
+  /// A long row is summed in blocks, and each accumulator then has a total in a slot. This clears
+  /// those totals, adds a block to them, or moves them into the accumulators.
+  enum class Totals : std::uint8_t { clear, add, take };
+  VectorOps use_totals(Totals use, int stage, int strands);
   VectorOps elements(int stage, const Strand& strand);
 
   int slot_count() const { return slot_count_; }
@@ -39,6 +47,8 @@ class Lowering {
   void begin(Cadence cadence, int stage, const Strand& strand);
   void compute_shared_and_checks();
   void store_outputs();
+  bool can_stream(const Analysis::Store& store) const;
+  void prefetch(int cursor);
   Vector value_of(int value);
   Vector compute(int value);
   Vector compute_sum(int value);
@@ -55,9 +65,10 @@ class Lowering {
   const Call& call_;
   const Loops& loops_;
   const Analysis& analysis_;
+  Stores stores_;
   VectorWriter w_;
-  std::vector<int> slots_;  // the first of each value's
-  int slot_count_ = 0;
+  std::vector<int> slots_;              // the first of each value's
+  int slot_count_ = most_accumulators;  // the totals come first
 
   // Of the part being written.
   Cadence cadence_ = uniform;

@@ -131,6 +131,7 @@ class RegisterAllocator {
       case Code::mul_add:
       case Code::neg_mul_add: return emit_fused(op);
       case Code::select: return emit_select(op);
+      case Code::prefetch: x_.prefetcht0(x_.ptr[assembler_.address(op.elements)]); return -1;
       case Code::mend: return emit_mend(op);
       default: return emit_plain(op);
     }
@@ -223,6 +224,7 @@ class RegisterAllocator {
 
   int emit_unary(const VectorOp& op, const Ymm& a) {
     if (op.code == Code::store) assembler_.store(a, op.elements);
+    if (op.code == Code::stream) assembler_.stream(a, op.elements);
     if (op.code == Code::fail_if) {
       assembler_.test_lanes(a, op.amount);
       x_.jnz(assembler_.failure_, Xbyak::CodeGenerator::T_NEAR);

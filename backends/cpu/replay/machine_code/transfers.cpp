@@ -154,4 +154,9 @@ void Assembler::store(const Ymm& source, const Elements& elements) {
   }
 }
 
+void Assembler::stream(const Ymm& source, const Elements& elements) {
+  has_streamed_ = true;
+  x_.vmovntps(ptr[address(elements)], source);
+}
+
 }  // namespace spool::detail::cpu

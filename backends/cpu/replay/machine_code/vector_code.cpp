@@ -24,8 +24,7 @@ void Constants::reread_variables() {
 }
 
 Vector VectorWriter::append(VectorOp op) {
-  if (op.code != Code::store && op.code != Code::fail_if)
-    op.result = {Vector::Home::computed, values_++};
+  if (op.code < Code::prefetch) op.result = {Vector::Home::computed, values_++};
   op.is_in_doubles = is_in_doubles;
   return ops_.emplace_back(op).result;
 }

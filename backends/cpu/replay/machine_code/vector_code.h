@@ -55,9 +55,12 @@ enum class Code : std::uint8_t {
   swap_lanes,                             // that lie `amount` apart
   load,                                   // any dtype as reals
   position,                               // the cursor's own value, in every lane
+  mend,                                   // a, but `exact`(b, c) in the first `amount` lanes' NaNs
+  // The rest have no result.
+  prefetch,                               // the cache line of the first element
   store,                                  // a mask as booleans, or reals; bf16 must be rounded
+  stream,                                 // a whole aligned vector of f32, past the caches
   fail_if,                                // any of the first `amount` lanes of a mask is true
-  mend,                                   // a, but `exact`(b, c) where those lanes of it are NaN
 };
 // clang-format on
 
