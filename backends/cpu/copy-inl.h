@@ -105,25 +105,31 @@ HWY_INLINE bool transpose_blocks([[maybe_unused]] const Matrix<const T> source,
                                  [[maybe_unused]] bool adds) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
-    std::int64_t j = 0;
-    const auto put_columns = [&](auto d) HWY_ATTR {
+    const auto put_block = [=](auto d, std::int64_t i, std::int64_t j) HWY_ATTR {
       const std::int64_t step = source.column_stride;
-      for (; j + lanes_of(d) <= target.columns; j += lanes_of(d)) {
-        const T* from = source.at(0, j);
-        T* to = target.at(0, j);
-        for (std::int64_t i = 0; i + 4 <= target.rows;
-             i += 4, from += 4, to += 4 * target.row_stride) {
-          transpose_quads([&](int n) HWY_ATTR { return load_quads(d, from + n * step, 4 * step); },
-                          [&](int n, hn::Vec<decltype(d)> row) HWY_ATTR {
-                            T* place = to + n * target.row_stride;
-                            hn::StoreU(adds ? hn::Add(hn::LoadU(d, place), row) : row, d, place);
-                          });
-        }
-      }
+      const T* from = source.data + i + j * step;
+      T* to = target.data + i * target.row_stride + j;
+      transpose_quads([&](int n) HWY_ATTR { return load_quads(d, from + n * step, 4 * step); },
+                      [&](int n, hn::Vec<decltype(d)> row) HWY_ATTR {
+                        T* place = to + n * target.row_stride;
+                        hn::StoreU(adds ? hn::Add(hn::LoadU(d, place), row) : row, d, place);
+                      });
     };
-    // Columns a multiple of 4 KB apart fall into one set of L1, which holds eight of them.
-    put_columns(hn::CappedTag<float, 8>());
-    put_columns(Quad());
+    // Lines that lie a multiple of 4 KB apart fall into one set of L1, which holds eight of them.
+    // So no more are open at once, on the side whose lines lie further apart.
+    const hn::CappedTag<float, 8> wide;
+    const std::int64_t whole = target.columns / lanes_of(wide) * lanes_of(wide);
+    if (target.row_stride > source.column_stride) {
+      for (std::int64_t i = 0; i + 4 <= target.rows; i += 4) {
+        for (std::int64_t j = 0; j < whole; j += lanes_of(wide)) put_block(wide, i, j);
+      }
+    } else {
+      for (std::int64_t j = 0; j < whole; j += lanes_of(wide)) {
+        for (std::int64_t i = 0; i + 4 <= target.rows; i += 4) put_block(wide, i, j);
+      }
+    }
+    for (std::int64_t i = 0; whole + 4 <= target.columns && i + 4 <= target.rows; i += 4)
+      put_block(Quad(), i, whole);
     return true;
   }
 #endif

@@ -201,11 +201,11 @@ void input_grad(Backend& backend, const Sliding& s, const Tensor& weight) {
 
 void weight_grad(Backend& backend, const Sliding& s, Destination dweight) {
   // So few tiles would also make too few layers for the threads.
-  if (has_few_tiles(s) || (std::min(s.channels, s.outputs) >= 64 && tiles_of(s) <= 512))
+  if (has_few_tiles(s) || (std::min(s.channels, s.outputs) >= 64 && tiles_of(s) <= 256))
     return sum_few_tiles(backend, s, dweight);
   const Strides layout = layout_for(s, dweight.tensor());
   const std::int64_t step = s.channels * s.outputs;
-  const int most_layers = layers_of_sums(tiles_of(s) / 512);
+  const int most_layers = layers_of_sums(tiles_of(s) / 256);
   const Blocks blocks(s, most_layers, 48);  // each block reads and writes all sums
   const int layers = layers_of_sums(std::min<std::int64_t>(most_layers, blocks.count));
   const Tensor sums = backend.empty({layers, 16, step}, DType::f32);

@@ -42,6 +42,30 @@ struct Blocking {
   std::int64_t side = widest;
 };
 
+/// The planes of all tiles. Each block of their channels or outputs lies by itself, as a panel.
+struct AllPlanes {
+  AllPlanes(Backend& backend, std::int64_t tile_count, std::int64_t width)
+      : tiles(tile_count),
+        blocks{width},
+        step(odd_lines(tiles * round_up(width, 16))),
+        memory(backend.empty({16, step}, DType::f32)) {}
+
+  /// `columns` are within one block.
+  Planes of(Range rows, Range columns) const {
+    const Range block = blocks[std::min(columns.begin / blocks.side, blocks.count() - 1)];
+    const std::int64_t pitch = round_up(block.size(), 16);
+    float* const start = data_of<float>(memory) + block.begin * tiles;
+    return {{start + rows.begin * pitch + columns.begin - block.begin, rows.size(), columns.size(),
+             pitch, 1},
+            step};
+  }
+
+  std::int64_t tiles;
+  Blocking blocks;
+  std::int64_t step;
+  Tensor memory;
+};
+
 inline std::int64_t tiles_of(const Sliding& s) {
   const Size2d size = s.result_size;
   return s.y.rows / (size.height * size.width) * divide_up(size.height, 2) *

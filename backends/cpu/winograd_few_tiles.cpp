@@ -14,6 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
 
+using winograd::AllPlanes;
 using winograd::Blocking;
 constexpr std::int64_t block_side = Blocking::widest;
 
@@ -43,22 +44,28 @@ struct WeightBlock {
   Planes planes{};
 };
 
-void fill_planes(const Sliding& s, Range tiles, const Planes& x, const Planes& dy) {
-  std::vector<float> zeros(std::max(s.channels, s.outputs));
-  const auto own = [&](const Planes& all) { return Planes{all.first.rows_of(tiles), all.step}; };
-  transform_pixels(s, tiles, own(x), zeros.data());
-  if (dy.first.data != nullptr) transform_results(s, tiles, own(dy), zeros.data());
+/// `dy` may be null.
+void fill_planes(const Sliding& s, Range tiles, const AllPlanes& x, const AllPlanes* dy) {
+  std::array<float, 2 * block_side> zeros{};
+  Sliding part = s;
+  for (std::int64_t n = 0; n < x.blocks.count(); ++n) {
+    part.x = s.x.columns_of(x.blocks[n]);
+    transform_pixels(part, tiles, x.of(tiles, x.blocks[n]), zeros.data());
+  }
+  for (std::int64_t n = 0; dy != nullptr && n < dy->blocks.count(); ++n) {
+    part.y = s.y.columns_of(dy->blocks[n]);
+    transform_results(part, tiles, dy->of(tiles, dy->blocks[n]), zeros.data());
+  }
 }
 
-void convolve_outputs(Sliding s, const Planes& x, const Matrix<float>& weights, const float* bias,
-                      Range tiles, Range outputs) {
+void convolve_outputs(Sliding s, const AllPlanes& x, const Matrix<float>& weights,
+                      const float* bias, Range tiles, Range outputs) {
   const std::int64_t step = odd_lines(tiles.size() * outputs.size());
   thread_local KernelMemory memory;
   float* const room = memory.hold<float>(16 * step);
   const Planes y = {{room, tiles.size(), outputs.size(), outputs.size(), 1}, step};
-  const Blocking blocks{s.channels};
-  for (std::int64_t n = 0; n < blocks.count(); ++n) {
-    const Range channels = blocks[n];
+  for (std::int64_t n = 0; n < x.blocks.count(); ++n) {
+    const Range channels = x.blocks[n];
     const WeightBlock block = s.is_reversed ? WeightBlock(weights, channels, outputs)
                                             : WeightBlock(weights, outputs, channels);
     put_matrix<float>(block.source.transposed(), block.taps, false);
@@ -72,7 +79,7 @@ void convolve_outputs(Sliding s, const Planes& x, const Matrix<float>& weights, 
     for (int plane = 0; plane < 16; ++plane) {
       block.fetch(s.is_reversed ? block_side * weights.row_stride : 9 * block_side, plane);
       const Matrix<float> b = block.planes[plane];
-      multiply_alone({x[plane].part(tiles, channels), s.is_reversed ? b.transposed() : b, y[plane],
+      multiply_alone({x.of(tiles, channels)[plane], s.is_reversed ? b.transposed() : b, y[plane],
                       n > 0, long_chain(channels.size())});
     }
   }
@@ -82,13 +89,14 @@ void convolve_outputs(Sliding s, const Planes& x, const Matrix<float>& weights, 
   write_results(s, tiles, y, bias != nullptr ? bias + outputs.begin : zeros.data(), unused.data());
 }
 
-void sum_block(const Planes& x, const Planes& dy, const Matrix<float>& dweights, bool adds,
+void sum_block(const AllPlanes& x, const AllPlanes& dy, const Matrix<float>& dweights, bool adds,
                Range outputs, Range channels) {
   const WeightBlock block(dweights, outputs, channels);
   for (int plane = 0; plane < 16; ++plane) {
     block.fetch(0, plane);
-    multiply_alone({x[plane].columns_of(channels).transposed(), dy[plane].columns_of(outputs),
-                    block.planes[plane], false, long_chain(x.first.rows)});
+    multiply_alone({x.of({0, x.tiles}, channels)[plane].transposed(),
+                    dy.of({0, x.tiles}, outputs)[plane], block.planes[plane], false,
+                    long_chain(x.tiles)});
   }
   for (std::int64_t c = 0; c < channels.size(); ++c) {
     transform<ToWeights>(
@@ -112,18 +120,8 @@ HWY_EXPORT(sum_block);
 namespace winograd {
 namespace {
 
-/// The planes of all tiles.
-struct AllPlanes {
-  AllPlanes(Backend& backend, std::int64_t tiles, std::int64_t width)
-      : memory(backend.empty({16, odd_lines(tiles * odd_lines(width))}, DType::f32)),
-        planes{{data_of<float>(memory), tiles, width, odd_lines(width), 1}, memory.size(1)} {}
-
-  Tensor memory;
-  Planes planes;
-};
-
-void fill_all(const Backend& backend, const Sliding& s, const Planes& x, const Planes& dy) {
-  for_each_range(backend.threads(), x.first.rows, 64 * s.channels,
+void fill_all(const Backend& backend, const Sliding& s, const AllPlanes& x, const AllPlanes* dy) {
+  for_each_range(backend.threads(), x.tiles, 64 * s.channels,
                  [&](Range tiles) { HWY_DYNAMIC_DISPATCH(fill_planes)(s, tiles, x, dy); });
 }
 
@@ -137,7 +135,7 @@ void convolve_few_tiles(Backend& backend, const Sliding& s, const Tensor& weight
                         const float* bias) {
   const std::int64_t tiles = tiles_of(s);
   const AllPlanes x(backend, tiles, s.channels);
-  fill_all(backend, s, x.planes, {});
+  fill_all(backend, s, x, nullptr);
   const Tensor staged = packed(backend, weight, DType::f32);
   const Blocking outputs = Blocking::among(backend.threads(), s.outputs, 32);
   const std::int64_t blocks = outputs.count();
@@ -148,7 +146,7 @@ void convolve_few_tiles(Backend& backend, const Sliding& s, const Tensor& weight
                  [&](Range range) {
                    for (std::int64_t n = range.begin; n < range.end; ++n) {
                      HWY_DYNAMIC_DISPATCH(convolve_outputs)
-                     (s, x.planes, as_rows(staged), bias, share_of(tiles, n % cuts, cuts),
+                     (s, x, as_rows(staged), bias, share_of(tiles, n % cuts, cuts),
                       outputs[n / cuts]);
                    }
                  });
@@ -158,7 +156,7 @@ void sum_few_tiles(Backend& backend, const Sliding& s, Destination dweight) {
   const std::int64_t tiles = tiles_of(s);
   const AllPlanes x(backend, tiles, s.channels);
   const AllPlanes dy(backend, tiles, s.outputs);
-  fill_all(backend, s, x.planes, dy.planes);
+  fill_all(backend, s, x, &dy);
   const Blocking outputs = Blocking::among(backend.threads(), s.outputs, 64);
   const Blocking channels =
       Blocking::among(cuts_for(backend.threads(), outputs.count()), s.channels, 16);
@@ -168,9 +166,8 @@ void sum_few_tiles(Backend& backend, const Sliding& s, Destination dweight) {
                    8 * tiles * outputs.side * channels.side, [&](Range range) {
                      for (std::int64_t n = range.begin; n < range.end; ++n) {
                        HWY_DYNAMIC_DISPATCH(sum_block)
-                       (x.planes, dy.planes, as_rows(staged.tensor()),
-                        staged.request() == Request::add, outputs[n / across],
-                        channels[n % across]);
+                       (x, dy, as_rows(staged.tensor()), staged.request() == Request::add,
+                        outputs[n / across], channels[n % across]);
                      }
                    });
   };
