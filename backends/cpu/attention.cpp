@@ -73,16 +73,15 @@ void softmax_row_grad(const float* weights, float* gradient, std::int64_t count)
 class Head {
  public:
   Head(const AttentionCall& attention, std::int64_t item, std::int64_t block)
-      : query(matrix_of<const float>(attention.query, item)),
-        key(matrix_of<const float>(attention.key, item)),
-        value(matrix_of<const float>(attention.value, item)),
-        attention_(attention),
-        item_(item) {
-    // The gradient takes the most: three matrices of the keys' size, two of the values', and two
+      : query(matrix_of<const float>(attention.query, item)), attention_(attention), item_(item) {
+    // The gradient takes the most: four matrices of the keys' size, three of the values', and two
     // blocks of weights.
     thread_local KernelMemory memory;
-    const std::int64_t widths = 3 * padded(key.columns) + 2 * padded(value.columns) + 2 * block;
-    room_ = memory.hold<float>(widths * padded(key.rows));
+    const std::int64_t widths =
+        4 * padded(attention.key.size(-1)) + 3 * padded(attention.value.size(-1)) + 2 * block;
+    room_ = memory.hold<float>(widths * padded(attention.key.size(-2)));
+    key = widened(attention.key);
+    value = widened(attention.value);
   }
 
   Matrix<float> take(std::int64_t rows, std::int64_t columns) {
@@ -132,10 +131,19 @@ class Head {
   }
 
   Matrix<const float> query;
-  Matrix<const float> key;
-  Matrix<const float> value;
+  Matrix<const float> key{};
+  Matrix<const float> value{};
 
  private:
+  /// This item of `x`, which lies by rows if it has a half type.
+  Matrix<const float> widened(const Tensor& x) {
+    if (x.dtype() == DType::f32) return matrix_of<const float>(x, item_);
+    const Matrix<float> wide = take(x.size(-2), x.size(-1));
+    x.dtype() == DType::bf16 ? widen_rows(matrix_of<const Bf16Bits>(x, item_), wide)
+                             : widen_rows(matrix_of<const F16Bits>(x, item_), wide);
+    return wide;
+  }
+
   /// For a query whose products may have overflowed in f32: fills `row` with its scores less the
   /// highest, which have the same softmax.
   void score_in_doubles(std::int64_t i, float* row, std::int64_t count) const {
@@ -245,14 +253,19 @@ Tensor as_single(Backend& backend, const Tensor& x) {
   return x.dtype() == DType::f32 ? x : packed(backend, x, DType::f32);
 }
 
+/// Keys and values of a half type are widened head by head, in the cache.
+Tensor as_readable(Backend& backend, const Tensor& x) {
+  return is_half(x.dtype()) && x.strides()[-1] == 1 ? x : as_single(backend, x);
+}
+
 }  // namespace
 
 void CpuBackend::attend(const AttentionCall& attention, const Tensor& y) {
   if (y.dtype() == DType::f64) return Backend::attend(attention, y);
   const DenormalScope denormals(Denormals::flush);
   const Tensor query = as_single(*this, attention.query);
-  const Tensor key = as_single(*this, attention.key);
-  const Tensor value = as_single(*this, attention.value);
+  const Tensor key = as_readable(*this, attention.key);
+  const Tensor value = as_readable(*this, attention.value);
   const AttentionCall singles = {query,           key, value, attention.mask, attention.scale,
                                  attention.causal};
   const std::int64_t block = block_of(attention);
@@ -279,8 +292,8 @@ void CpuBackend::attend_grad(const AttentionCall& attention, const Tensor& dy, D
   if (dy.dtype() == DType::f64) return Backend::attend_grad(attention, dy, dquery, dkey, dvalue);
   const DenormalScope denormals(Denormals::flush);
   const Tensor query = as_single(*this, attention.query);
-  const Tensor key = as_single(*this, attention.key);
-  const Tensor value = as_single(*this, attention.value);
+  const Tensor key = as_readable(*this, attention.key);
+  const Tensor value = as_readable(*this, attention.value);
   const Tensor gradient = as_single(*this, dy);
   const AttentionCall singles = {query,           key, value, attention.mask, attention.scale,
                                  attention.causal};

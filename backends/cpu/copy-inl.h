@@ -29,6 +29,52 @@ HWY_INLINE void copy_row(D d, const T* source, std::int64_t count, T* target) {
   hn::StoreU(hn::LoadU(d, source + last), d, target + last);
 }
 
+/// A vector of numbers, whatever type they are stored in.
+template <class D, class Stored>
+HWY_INLINE hn::Vec<D> load_widened(D d, const Stored* numbers) {
+  if constexpr (std::is_enum_v<Stored>) {
+    const hn::RebindToUnsigned<D> words;
+    const auto bits =
+        hn::LoadU(hn::Rebind<std::uint16_t, D>(), reinterpret_cast<const std::uint16_t*>(numbers));
+    if constexpr (std::is_same_v<Stored, Bf16Bits>) {
+      return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
+    } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
+      return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+    } else {
+      // Highway's own emulation gets infinities and NaN wrong.
+      const auto word = hn::PromoteTo(words, bits);
+      const auto size = hn::And(word, hn::Set(words, 0x7FFF));
+      const hn::RebindToSigned<D> integers;
+      const auto is_below = [&](int bound) HWY_ATTR {
+        return hn::RebindMask(d, hn::Lt(hn::BitCast(integers, size), hn::Set(integers, bound)));
+      };
+      const auto with_exponent = [&](std::uint32_t bias) HWY_ATTR {
+        return hn::BitCast(d, hn::Add(hn::ShiftLeft<13>(size), hn::Set(words, bias << 23)));
+      };
+      const auto tiny =
+          hn::Mul(hn::ConvertTo(d, hn::BitCast(integers, size)), hn::Set(d, 0x1p-24F));
+      const auto value =
+          hn::IfThenElse(is_below(0x400), tiny,
+                         hn::IfThenElse(is_below(0x7C00), with_exponent(112), with_exponent(224)));
+      return hn::Or(value, hn::BitCast(d, hn::ShiftLeft<16>(hn::Xor(word, size))));
+    }
+  } else {
+    return hn::LoadU(d, numbers);
+  }
+}
+
+/// target = source, for two matrices by rows.
+template <class Half>
+HWY_NOINLINE void widen_rows(const Matrix<const Half> source, const Matrix<float> target) {
+  for (std::int64_t i = 0; i < source.rows; ++i) {
+    for_lanes<float>(source.columns, [from = source.at(i, 0), to = target.at(i, 0),
+                                      ahead = source.columns](auto d, std::int64_t j) HWY_ATTR {
+      __builtin_prefetch(from + ahead + j);
+      hn::StoreU(load_widened(d, from + j), d, to + j);
+    });
+  }
+}
+
 /// Whether a load or a store can leave lanes out without touching their memory.
 constexpr bool has_masked_moves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 

@@ -13,40 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
 
-/// A vector of b's numbers, whatever type they are stored in.
-template <class D, class Stored>
-HWY_INLINE hn::Vec<D> load_widened(D d, const Stored* numbers) {
-  if constexpr (std::is_enum_v<Stored>) {
-    const hn::RebindToUnsigned<D> words;
-    const auto bits =
-        hn::LoadU(hn::Rebind<std::uint16_t, D>(), reinterpret_cast<const std::uint16_t*>(numbers));
-    if constexpr (std::is_same_v<Stored, Bf16Bits>) {
-      return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
-    } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
-      return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
-    } else {
-      // Highway's own emulation gets infinities and NaN wrong.
-      const auto word = hn::PromoteTo(words, bits);
-      const auto size = hn::And(word, hn::Set(words, 0x7FFF));
-      const hn::RebindToSigned<D> integers;
-      const auto is_below = [&](int bound) HWY_ATTR {
-        return hn::RebindMask(d, hn::Lt(hn::BitCast(integers, size), hn::Set(integers, bound)));
-      };
-      const auto with_exponent = [&](std::uint32_t bias) HWY_ATTR {
-        return hn::BitCast(d, hn::Add(hn::ShiftLeft<13>(size), hn::Set(words, bias << 23)));
-      };
-      const auto tiny =
-          hn::Mul(hn::ConvertTo(d, hn::BitCast(integers, size)), hn::Set(d, 0x1p-24F));
-      const auto value =
-          hn::IfThenElse(is_below(0x400), tiny,
-                         hn::IfThenElse(is_below(0x7C00), with_exponent(112), with_exponent(224)));
-      return hn::Or(value, hn::BitCast(d, hn::ShiftLeft<16>(hn::Xor(word, size))));
-    }
-  } else {
-    return hn::LoadU(d, numbers);
-  }
-}
-
 /// Stores the sum of each run of `Width` lanes of `Count` vectors. Neighbours are added, and then
 /// their sums, so a result does not depend on the runs beside it.
 template <int Count, std::int64_t Width, class D, class T>

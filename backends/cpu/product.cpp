@@ -110,13 +110,7 @@ void multiply_half(Product<float, Stored> p) {
     thread_local KernelMemory memory;
     const Matrix<float> wide = {memory.hold<float>(lines.rows * pitch), lines.rows, lines.columns,
                                 pitch, 1};
-    for (std::int64_t i = 0; i < lines.rows; ++i) {
-      for_lanes<float>(lines.columns, [from = lines.at(i, 0), to = wide.at(i, 0),
-                                       ahead = lines.columns](auto d, std::int64_t j) HWY_ATTR {
-        hwy::Prefetch(from + ahead + j);
-        hn::StoreU(load_widened(d, from + j), d, to + j);
-      });
-    }
+    widen_rows(lines, wide);
     multiply<float>(
         {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, block.chain});
   };
