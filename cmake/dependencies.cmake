@@ -124,6 +124,22 @@ if(NOT SPOOL_EIGEN_INCLUDE)
   set(SPOOL_EIGEN_INCLUDE ${fetched})
 endif()
 
+# Not every system's packages of these two have CMake files.
+find_path(SPOOL_PROTOZERO_INCLUDE protozero/pbf_writer.hpp)
+if(NOT SPOOL_PROTOZERO_INCLUDE)
+  fetch(protozero "libprotozero-dev (Debian, Ubuntu) or protozero-devel (Fedora)"
+    mapbox/protozero/archive/v1.7.1.tar.gz 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99
+    SOURCE_SUBDIR no-cmake-project)
+  set(SPOOL_PROTOZERO_INCLUDE ${fetched}/include)
+endif()
+find_path(SPOOL_DLPACK_INCLUDE dlpack/dlpack.h)
+if(NOT SPOOL_DLPACK_INCLUDE)
+  fetch(dlpack "libdlpack-dev (Debian, Ubuntu)"
+    dmlc/dlpack/archive/v1.3.tar.gz f3d567f885f6c142183afc91a58873b31d0e0b36faa2e45c232b98c74596404f
+    SOURCE_SUBDIR no-cmake-project)
+  set(SPOOL_DLPACK_INCLUDE ${fetched}/include)
+endif()
+
 if(SPOOL_USE_XBYAK)
   find_path(SPOOL_XBYAK_INCLUDE xbyak/xbyak.h)
   if(NOT SPOOL_XBYAK_INCLUDE)

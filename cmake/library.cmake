@@ -39,7 +39,8 @@ set(highway_targets "HWY_DISABLED_TARGETS=(${skipped})")
 target_compile_definitions(spool_library PRIVATE ${highway_targets})
 
 # An installed Spool needs none of the libraries that are only headers, and names libzip without its path.
-target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_zip_INCLUDE} ${SPOOL_EIGEN_INCLUDE})
+target_include_directories(spool_library SYSTEM PRIVATE ${SPOOL_zip_INCLUDE} ${SPOOL_EIGEN_INCLUDE}
+  ${SPOOL_PROTOZERO_INCLUDE} ${SPOOL_DLPACK_INCLUDE})
 target_link_libraries(spool_library
   PUBLIC ${fmt_target} Threads::Threads
   PRIVATE ZLIB::ZLIB hwy::hwy ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:${SPOOL_zip_LIBRARY}> $<INSTALL_INTERFACE:zip>
@@ -60,6 +61,7 @@ target_compile_definitions(spool_library PRIVATE SPOOL_OWN_LAYERS)
 compile_together(spool_library engine core/tensor core/backend core/runtime core/layer core/tape)
 compile_together(spool_library rest core/formula core/train core/data)
 compile_together(spool_library files core/files core/debug)
+compile_together(spool_library onnx core/files/onnx)
 compile_together(spool_library plan core/plan)
 compile_together(spool_library replay core/replay)
 compile_together(spool_library transforms core/transforms)
@@ -73,7 +75,7 @@ compile_together(spool_library machine_code backends/cpu/replay backends/cpu/rep
 
 # The library is to stay small. So code that runs seldom, or mostly waits, is optimized for size,
 # and a shared library exports no inline function, of which each user has a copy anyway.
-foreach(group files parallel matrices plan)
+foreach(group files onnx parallel matrices plan)
   set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/spool_library.dir/Unity/unity_${group}_cxx.cxx
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endforeach()

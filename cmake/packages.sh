@@ -1,7 +1,7 @@
 # The Debian packages that Spool needs, and how ./run and .ci/run install them.
 
 library_packages=(g++ cmake ninja-build libfmt-dev libhwy-dev nlohmann-json3-dev zlib1g-dev
-  libzip-dev libfast-float-dev libeigen3-dev libcli11-dev)
+  libzip-dev libfast-float-dev libeigen3-dev libprotozero-dev libdlpack-dev libcli11-dev)
 if [ "$(uname -m)" = x86_64 ]; then library_packages+=(libxbyak-dev); fi
 test_packages=(doctest-dev python3 graphviz libopenmpi-dev openmpi-bin)
 

@@ -14,6 +14,7 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp layers/*.cpp layers/table/*.cpp b
 add_executable(spool-tests ${sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support ZLIB::ZLIB)
 target_include_directories(spool-tests PRIVATE ../apps)
+target_include_directories(spool-tests SYSTEM PRIVATE ${SPOOL_DLPACK_INCLUDE})
 
 # QEMU stops on an assertion of its own when threads start after a fork.
 set(exclusions "")
@@ -69,7 +70,7 @@ endif()
 
 # The C++ on each of these pages, block after block, is one program.
 foreach(page README.md docs/tutorial.md docs/guide.md docs/derivatives.md docs/replay.md docs/debugging.md docs/writing-a-layer.md
-    docs/writing-a-backend.md docs/cuda.md docs/data-parallel.md)
+    docs/writing-a-backend.md docs/cuda.md docs/data-parallel.md docs/onnx.md docs/buffers.md docs/watching.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   set(code "")
@@ -86,6 +87,8 @@ foreach(page README.md docs/tutorial.md docs/guide.md docs/derivatives.md docs/r
   add_test(NAME ${page} COMMAND page-${name})
 endforeach()
 
+target_include_directories(page-buffers SYSTEM PRIVATE ${SPOOL_EIGEN_INCLUDE} ${SPOOL_DLPACK_INCLUDE})
+
 if(TARGET spool-cuda)
   add_subdirectory(simulated)
   include(cuda/tests.cmake)
@@ -95,6 +98,7 @@ else()
   set_tests_properties(cuda/needs-the-toolkit PROPERTIES SKIP_RETURN_CODE 1)
 endif()
 
+include(interop/tests.cmake)
 include(ranks/tests.cmake)
 include(release/tests.cmake)
 include(warnings/tests.cmake)

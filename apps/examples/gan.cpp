@@ -3,12 +3,12 @@
 
 #include "examples/gan.h"
 
+#include <spool/core/debug/charts.h>
+#include <spool/core/debug/progress_bar.h>
+
 #include <numbers>
 
 #include "support/command_line.h"
-#include "support/heat_map.h"
-#include "support/progress.h"
-#include "support/run_folder.h"
 
 namespace example {
 namespace {
@@ -73,8 +73,7 @@ void train(const Options& options) {
     return loss;
   });
   {
-    const Ranks alone;
-    app::Progress progress(alone, 0, options.steps, "steps");
+    ProgressBar progress(options.steps);
     for (std::int64_t n = 0; n < options.steps; ++n) {
       const double left = 1 - static_cast<double>(n) / static_cast<double>(options.steps);
       progress.advance(1, fmt::format("distance {:.3f}", -step(settings.lr * left).item()));
@@ -86,9 +85,9 @@ void train(const Options& options) {
   const Tensor shares = mean(cast(is_near, DType::f32), {.axis = 0});
   fmt::print("share of the samples within 3 deviations of each mode: {}\n", shares);
   fmt::print("found {} of {} modes\n", sum(shares > 0.5 / modes).item<std::int64_t>(), modes);
-  app::write_text(options.out, app::draw_heat_maps({{"real", density(real_samples(10'000))},
-                                                    {"generated", density(samples)}},
-                                                   "x"));
+  save_svg(options.out,
+           draw_heat_maps(
+               {{"real", density(real_samples(10'000))}, {"generated", density(samples)}}, "x"));
   fmt::print("wrote {}\n", options.out);
 }
 

@@ -4,14 +4,14 @@
 //
 // It never sees the solution: its loss is how far its own derivatives are from the equation.
 
+#include <spool/core/debug/charts.h>
+#include <spool/core/debug/progress_bar.h>
+
 #include <cmath>
 #include <numbers>
 
 #include "examples/perceptron.h"
 #include "support/command_line.h"
-#include "support/heat_map.h"
-#include "support/progress.h"
-#include "support/run_folder.h"
 
 namespace example {
 namespace {
@@ -82,8 +82,7 @@ void train(const Options& options) {
   const Tensor truth = exact_solution(everywhere);
   const auto error = [&] { return (norm(solution(net, everywhere) - truth) / norm(truth)).item(); };
   {
-    const Ranks alone;
-    app::Progress progress(alone, 0, options.adam_steps + options.lbfgs_steps, "steps");
+    ProgressBar progress(options.adam_steps + options.lbfgs_steps);
     Adam adam(net, {.lr = 5e-3});
     for (std::int64_t step = 0; step < options.adam_steps; ++step) {
       const double loss = evaluate().item();
@@ -100,9 +99,8 @@ void train(const Options& options) {
   }
 
   const Tensor u = reshape(solution(net, everywhere), grid);
-  app::write_text(
-      options.out,
-      app::draw_heat_maps({{"the network's u, from -1 to 1, with x downward", (u + 1) / 2},
+  save_svg(options.out,
+           draw_heat_maps({{"the network's u, from -1 to 1, with x downward", (u + 1) / 2},
                            {"its error, up to 0.05", abs(u - reshape(truth, grid)) / 0.05}},
                           "t"));
   fmt::print("wrote {}\n", options.out);

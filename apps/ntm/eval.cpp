@@ -1,6 +1,7 @@
+#include <spool/core/debug/charts.h>
+
 #include "ntm/picture.h"
 #include "ntm/scores.h"
-#include "support/run_folder.h"
 
 namespace ntm {
 
@@ -11,7 +12,7 @@ void evaluate(const Settings& settings, std::uint64_t seed, const EvalOptions& o
   load_checkpoint(options.checkpoint, model, {.part = "model"});
 
   const Demonstration demonstration(model, settings, seed, options.lengths);
-  if (!options.picture.empty()) app::write_text(options.picture, demonstration.picture());
+  if (!options.picture.empty()) save_svg(options.picture, demonstration.picture());
   fmt::print("{}\n{}\n", demonstration.text(),
              describe(score(model, settings.task, seed, options.lengths), options.lengths));
 }

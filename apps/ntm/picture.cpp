@@ -1,6 +1,6 @@
 #include "ntm/picture.h"
 
-#include "support/heat_map.h"
+#include <spool/core/debug/charts.h>
 
 namespace ntm {
 namespace {
@@ -50,9 +50,9 @@ std::string Demonstration::picture() const {
   const Tensor inputs = squeeze(batch_.inputs, 1);
   // A channel that holds a signed number is shown about a middle grey.
   const Tensor is_signed = max(inputs < 0, {.axis = 0}) + max(inputs > 1, {.axis = 0});
-  std::vector<app::HeatMap> maps = {{"input", where(is_signed, sigmoid(2 * inputs), inputs)},
-                                    {"target", squeeze(batch_.targets, 1)},
-                                    {"output", output_}};
+  std::vector<HeatMap> maps = {{"input", where(is_signed, sigmoid(2 * inputs), inputs)},
+                               {"target", squeeze(batch_.targets, 1)},
+                               {"output", output_}};
   if (!weightings_.empty()) {
     const Tensor all = slots_in_use(squeeze(stack(weightings_, 2), 0));
     for (int head = 0; head < all.size(0); ++head) {
@@ -63,7 +63,7 @@ std::string Demonstration::picture() const {
            select(all, 0, head)});
     }
   }
-  return app::draw_heat_maps(maps, "time");
+  return draw_heat_maps(maps, "time");
 }
 
 std::string Demonstration::text() const {

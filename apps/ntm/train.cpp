@@ -1,9 +1,10 @@
+#include <spool/core/debug/progress_bar.h>
+
 #include <limits>
 #include <numbers>
 
 #include "ntm/picture.h"
 #include "ntm/scores.h"
-#include "support/progress.h"
 #include "support/run_folder.h"
 
 namespace ntm {
@@ -81,11 +82,11 @@ struct Training {
 
 void draw_learning_curve(const app::RunFolder& out) {
   const auto chart = [&](const char* title, const char* name) {
-    return app::Chart{title, "sequences", app::curve_of(out.metrics(), "sequences", name)};
+    return Chart{title, "sequences", app::curve_of(out.metrics(), "sequences", name)};
   };
   out.write("learning-curve.svg",
-            app::draw_charts({chart("cost of a sequence, in bits", "train_cost"),
-                              chart("wrong bits a sequence", "train_wrong_bits")}));
+            draw_charts({chart("cost of a sequence, in bits", "train_cost"),
+                         chart("wrong bits a sequence", "train_wrong_bits")}));
 }
 
 }  // namespace
@@ -97,8 +98,8 @@ void train(const Ranks& ranks, const Settings& settings, std::uint64_t seed,
   Training training(ranks, settings);
   app::RunFolder out(ranks, flags, state_of(training));
   std::int64_t& step = training.step;
-  app::Progress progress(ranks, step * settings.batch, settings.steps * settings.batch,
-                         "sequences");
+  ProgressBar progress(settings.steps * settings.batch,
+                       {.unit = "sequences", .start = step * settings.batch, .ranks = &ranks});
   if (step >= settings.steps)
     return progress.print(
         fmt::format("It is at step {} already; a larger --steps trains on", step));

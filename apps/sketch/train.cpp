@@ -1,8 +1,9 @@
+#include <spool/core/debug/progress_bar.h>
+
 #include <algorithm>
 
 #include "sketch/dataset.h"
 #include "sketch/model.h"
-#include "support/progress.h"
 #include "support/run_folder.h"
 
 namespace sketch {
@@ -56,10 +57,10 @@ struct Training {
   std::int64_t steps_per_point() const { return (schedule.steps - 1) / curve.count() + 1; }
 
   /// The training loss against the epoch.
-  std::vector<app::Point> losses() const {
+  std::vector<Chart::Point> losses() const {
     const double epochs =
         static_cast<double>(steps_per_point()) / static_cast<double>(batches.size());
-    std::vector<app::Point> points;
+    std::vector<Chart::Point> points;
     for (const double loss :
          slice(curve, {.end = batches.position() / steps_per_point()}).to_vector<double>())
       points.push_back({static_cast<double>(points.size() + 1) * epochs, loss});
@@ -104,10 +105,9 @@ std::string end_epoch(Training& training, const Dataset& data, const std::string
            {"ranks", training.ranks.count()},
            {"train_loss", loss},
            {metric, score}});
-  out.write("learning-curve.svg",
-            app::draw_charts({{"training loss", "epoch", training.losses()},
-                              {held_out + " accuracy", "epoch",
-                               app::curve_of(out.metrics(), "epoch", metric)}}));
+  out.write("learning-curve.svg", draw_charts({{"training loss", "epoch", training.losses()},
+                                               {held_out + " accuracy", "epoch",
+                                                app::curve_of(out.metrics(), "epoch", metric)}}));
   return fmt::format("epoch {}: loss {:.4f}, {} accuracy {:.4f}, {:.0f} s", epoch, loss, held_out,
                      score, out.seconds());
 }
@@ -125,7 +125,8 @@ void train(const Ranks& ranks, const TrainOptions& options, const app::RunFlags&
 
   const std::int64_t seen = batches.position() / batches.size() * data.training.size() +
                             batches.position() % batches.size() * batch_size;
-  app::Progress progress(ranks, seen, options.epochs * data.training.size(), "images");
+  ProgressBar progress(options.epochs * data.training.size(),
+                       {.unit = "images", .start = seen, .ranks = &ranks});
   if (batches.position() >= steps) return progress.print("It has finished already");
 
   auto learn = replay(

@@ -30,6 +30,8 @@ void add_run_flags(CLI::App& app, RunFlags& flags) {
   add_number(app, "--save-every", flags.save_every, "Steps between checkpoints", std::int64_t{1})
       ->capture_default_str();
   app.add_flag("--resume", flags.resume, "Go on from the checkpoint in --out, with its flags");
+  app.add_flag("--tensorboard", flags.tensorboard,
+               "Also write the metrics for TensorBoard, in --out");
   app.add_flag("--replay,!--no-replay", flags.replay,
                "Run each step from a recorded plan, which is faster [default: on]");
 }

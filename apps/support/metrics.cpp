@@ -16,8 +16,14 @@ std::string to_line(const Metrics& metrics) {
   return line.dump() + "\n";
 }
 
-std::vector<Point> curve_of(const std::string& lines, const std::string& x, const std::string& y) {
-  std::vector<Point> points;
+std::int64_t last_step_of(const std::string& lines) {
+  const std::vector<spool::Chart::Point> steps = curve_of(lines, "step", "step");
+  return steps.empty() ? 0 : static_cast<std::int64_t>(steps.back().x);
+}
+
+std::vector<spool::Chart::Point> curve_of(const std::string& lines, const std::string& x,
+                                          const std::string& y) {
+  std::vector<spool::Chart::Point> points;
   std::istringstream stream(lines);
   for (std::string text; std::getline(stream, text);) {
     Json line = Json::parse(text);

@@ -16,6 +16,7 @@ struct RunFlags {
   std::int64_t save_every = 500;
   bool resume = false;
   bool replay = true;
+  bool tensorboard = false;
   /// The flags that define the run, such as "--seed", with their values.
   std::map<std::string, std::string> definition{};
 

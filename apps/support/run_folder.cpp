@@ -4,6 +4,7 @@
 #include <spool/layers/elementwise.h>
 #include <spool/layers/reduction.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
@@ -34,10 +35,6 @@ bool is_finite(const spool::TensorMap& state) {
 
 }  // namespace
 
-void write_text(const std::string& path, std::string_view text) {
-  put(path, text, std::ios::trunc);
-}
-
 RunFolder::RunFolder(const spool::Ranks& ranks, RunFlags flags, spool::TensorMap state)
     : ranks_(ranks), flags_(std::move(flags)), state_(std::move(state)) {
   for (const int signal : {SIGINT, SIGTERM})
@@ -58,6 +55,9 @@ RunFolder::RunFolder(const spool::Ranks& ranks, RunFlags flags, spool::TensorMap
   }
   std::fflush(stdout);
   write(metrics_file, metrics_);
+  // Events from after the checkpoint's last line are dropped, and so are those of an earlier run.
+  if (flags_.tensorboard)
+    events_.emplace(path_of("tensorboard"), spool::TensorBoardOptions{last_step_of(metrics_) + 1});
 }
 
 void RunFolder::resume() {
@@ -79,13 +79,26 @@ void RunFolder::set_earlier_run_aside() const {
 std::string RunFolder::path_of(std::string_view name) const { return fs::path(flags_.out) / name; }
 
 void RunFolder::write(std::string_view name, std::string_view text) const {
-  if (ranks_.is_root()) write_text(path_of(name), text);
+  if (ranks_.is_root()) put(path_of(name), text, std::ios::trunc);
 }
 
 void RunFolder::log(const Metrics& metrics) {
   const std::string line = to_line(metrics);
   if (ranks_.is_root()) put(path_of(metrics_file), line, std::ios::app);
   metrics_ += line;
+  if (events_) log_events(*events_, metrics);
+}
+
+void RunFolder::log_events(const spool::TensorBoardWriter& events, const Metrics& metrics) const {
+  const std::int64_t step = std::ranges::find(metrics, "step", &Metric::name)->value.integer();
+  for (const auto& [name, value, key] : metrics) {
+    if (name != "step")
+      events.add_scalar(key.empty() ? name : fmt::format("{}/{}", name, key), value.real(), step);
+  }
+  for (const auto& [name, tensor] : state_) {
+    if (name.starts_with("model.") && is_floating(tensor.dtype()) && tensor.count() > 1)
+      events.add_histogram(name, tensor, step);
+  }
 }
 
 // A signal reaches the ranks at different steps, or only one of them.

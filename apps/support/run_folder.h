@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/files/tensorboard.h>
 #include <spool/core/parallel/checkpoint.h>
 
 #include "support/metrics.h"
@@ -23,7 +24,8 @@ class RunFolder {
   std::string path_of(std::string_view name) const;
   void write(std::string_view name, std::string_view text) const;
 
-  /// Adds a line to metrics.jsonl.
+  /// Adds a line, which has a "step", to metrics.jsonl. With --tensorboard it also goes there, with
+  /// histograms of the state's "model".
   void log(const Metrics& metrics);
   const std::string& metrics() const { return metrics_; }
   /// Since the run began, without the time that it was stopped for.
@@ -36,6 +38,7 @@ class RunFolder {
  private:
   int agreed_signal() const;
   void resume();
+  void log_events(const spool::TensorBoardWriter& events, const Metrics& metrics) const;
   void set_earlier_run_aside() const;
 
   const spool::Ranks& ranks_;
@@ -44,9 +47,7 @@ class RunFolder {
   std::string metrics_;
   double earlier_seconds_ = 0;
   Stopwatch stopwatch_;
+  std::optional<spool::TensorBoardWriter> events_;
 };
-
-/// Replaces a file with this text, or throws.
-void write_text(const std::string& path, std::string_view text);
 
 }  // namespace app

@@ -202,6 +202,8 @@ void detail::load_entries(const TensorFile& file, const EntryNames& names, Tenso
   // changed, and keeps no values, which would take as much memory again as the tensors.
   std::map<std::string, std::string> first_entries;  // of each target
   for (const auto& [stored, target] : matching.targets) {
+    if (fields(target).storage->is_read_only)
+      fail("cannot load {} from {}: its tensor is read-only", stored, file.path());
     check_entry(file, stored, target);
     const auto [first, is_new] = first_entries.emplace(Matching::identity_of(target), stored);
     if (!is_new && differ(file, first->second, stored, target)) {

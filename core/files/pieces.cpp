@@ -51,7 +51,7 @@ Tensor EntryReader::read_piece(const Shape& shape) {
   const std::int64_t bytes = shape.count() * size_of(dtype);
   buffer_.resize(bytes / sizeof buffer_[0] + 1);
   read(buffer_.data(), bytes);
-  return borrow_host(buffer_.data(), shape.count(), shape, dtype);
+  return borrow(std::as_writable_bytes(std::span(buffer_)).first(bytes), shape, {.dtype = dtype});
 }
 
 void EntryReader::check() {

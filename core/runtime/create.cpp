@@ -2,6 +2,7 @@
 
 #include "spool/core/backend/run.h"
 #include "spool/core/runtime/runtime.h"
+#include "spool/core/tensor/extent.h"
 
 namespace spool {
 namespace {
@@ -12,6 +13,18 @@ Backend& backend_for(const TensorOptions& options) {
 
 void check_fills(std::int64_t count, const Shape& shape) {
   if (count != checked_count(shape)) fail("{} values do not fill the shape {}", count, shape);
+}
+
+DType dtype_of_loan(const detail::Lent& memory, const BorrowOptions& options) {
+  if (!options.dtype) {
+    if (!memory.dtype) fail("Spool does not know the type of these values, so give their dtype");
+    return *memory.dtype;
+  }
+  const bool fits =
+      memory.dtype ? memory.dtype == options.dtype : memory.item_size == size_of(*options.dtype);
+  if (!fits && memory.item_size != 1)
+    fail("these values of {} bytes each are not {}", memory.item_size, *options.dtype);
+  return *options.dtype;
 }
 
 }  // namespace
@@ -49,13 +62,33 @@ Tensor detail::from_host(const void* values, std::int64_t count, const Shape& sh
   return result;
 }
 
-Tensor detail::borrow_host(void* values, std::int64_t count, const Shape& shape, DType dtype) {
-  check_fills(count, shape);
+Tensor detail::borrow_host(const Lent& memory, const Shape& shape, const BorrowOptions& options) {
+  const DType dtype = dtype_of_loan(memory, options);
+  const std::int64_t size = size_of(dtype);
+  if (memory.bytes > 0 && memory.start == nullptr) fail("the memory to borrow is at address 0");
+  if (memory.bytes > 0 && reinterpret_cast<std::uintptr_t>(memory.start) % size != 0)
+    fail("the address of {} values must be a multiple of {}", dtype, size);
+  if (memory.bytes % size != 0) fail("{} bytes are no whole number of {}", memory.bytes, dtype);
+
   Tensor result;
-  describe(result, shape, contiguous_strides(shape), dtype);
+  Extent extent;
+  if (options.strides) {
+    extent = extent_of(shape, *options.strides);
+    if (extent.length > memory.bytes / size) {
+      fail("the shape {} with strides {} reaches over {} values, but there are {}", shape,
+           *options.strides, extent.length, memory.bytes / size);
+    }
+  } else {
+    check_fills(memory.bytes / size, shape);
+  }
+  describe(result, shape, options.strides ? *options.strides : contiguous_strides(shape), dtype);
+  fields(result).offset = extent.before * size;
   fields(result).storage = StorageRef(new Storage);
-  fields(result).storage->bytes = count * size_of(dtype);
-  fields(result).storage->block = MemoryBlock(values, [](void*) {});
+  Storage& storage = *fields(result).storage.get();
+  storage.bytes = memory.bytes;
+  storage.block = MemoryBlock(const_cast<void*>(memory.start), [](void*) {});
+  storage.is_read_only = memory.is_const || extent.may_overlap;
+  storage.lender = options.owner;
   return result;
 }
 

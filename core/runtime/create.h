@@ -30,11 +30,31 @@ Tensor ones(const Shape& shape, const TensorOptions& options = {});
 /// 0, 1, ..., `count` - 1.
 Tensor arange(std::int64_t count, const TensorOptions& options = {.dtype = DType::i64});
 
+/// For `borrow`.
+struct BorrowOptions {
+  /// In elements; by default row-major, with no memory left over. The memory starts with the
+  /// element at the lowest address, which is not the first if a stride is negative.
+  std::optional<Strides> strides{};
+  /// For memory that is given as bytes, or as a type that Spool does not know, such as a half type.
+  std::optional<DType> dtype{};
+  /// Is kept until the last tensor over the memory is gone, which may be on any thread.
+  std::shared_ptr<const void> owner{};
+};
+
 namespace detail {
+
+/// Memory that is offered to `borrow`.
+struct Lent {
+  const void* start;
+  std::int64_t bytes;
+  std::int64_t item_size;
+  std::optional<DType> dtype;  // if the items are of a type that has one
+  bool is_const;
+};
+Tensor borrow_host(const Lent& memory, const Shape& shape, const BorrowOptions& options);
 
 Tensor from_host(const void* values, std::int64_t count, const Shape& shape,
                  const TensorOptions& options);
-Tensor borrow_host(void* values, std::int64_t count, const Shape& shape, DType dtype);
 
 template <class Values>
 using ElementOf = std::remove_cvref_t<decltype(*std::data(std::declval<Values&>()))>;
@@ -64,11 +84,16 @@ Tensor from_values(std::initializer_list<T> values) {
   return from_values(std::span(values));
 }
 
-/// A host tensor over the caller's memory, which must outlive it, its views and any tape that
-/// keeps it. Spool writes to that memory only through `assign`.
-template <Element T, std::size_t Extent>
-Tensor borrow(std::span<T, Extent> values, const Shape& shape) {
-  return detail::borrow_host(values.data(), std::ssize(values), shape, dtype_of<T>());
+/// A host tensor over the caller's memory. Unless it is given an owner, the memory must outlive it,
+/// its views and any tape that keeps it. Spool writes there only when told to, as by `assign`, and
+/// refuses that if the memory is const.
+template <class T, std::size_t Extent>
+  requires std::is_trivially_copyable_v<T>
+Tensor borrow(std::span<T, Extent> values, const Shape& shape, const BorrowOptions& options = {}) {
+  detail::Lent memory{values.data(), static_cast<std::int64_t>(values.size_bytes()), sizeof(T),
+                      std::nullopt, std::is_const_v<T>};
+  if constexpr (Element<std::remove_const_t<T>>) memory.dtype = dtype_of<std::remove_const_t<T>>();
+  return detail::borrow_host(memory, shape, options);
 }
 
 }  // namespace spool

@@ -38,6 +38,7 @@ struct alignas(64) Storage {
   std::uint64_t serial = 0;  // tells the uses of one cached block apart
   bool is_kept = false;      // a placeholder that a tape needs, so it must not be overwritten
   Tracking tracking = Tracking::none;
+  bool is_read_only = false;  // a loan of const memory, or one whose elements overlap
   // A replay that skips its body asks for `losses`, and so sees that a handle was bound to
   // something else.
   std::atomic<bool> counts_losses{false};
@@ -46,7 +47,17 @@ struct alignas(64) Storage {
   MemoryBlock block{nullptr, nullptr};
   Device device;
   std::shared_ptr<ParameterState> parameter;
+  std::shared_ptr<const void> lender;  // of a loan: what keeps the memory alive, if anything
 };
+
+[[noreturn]] void refuse_read_only();
+
+/// Must come before a storage that the caller did not allocate is written to.
+inline void note_write(Storage& storage) {
+  if (storage.is_read_only) [[unlikely]]
+    refuse_read_only();
+  ++storage.version;
+}
 
 /// Called for the last owner, on any thread.
 void release(Storage* storage) noexcept;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -26,3 +27,10 @@ struct Folder {
       std::filesystem::temp_directory_path() / fmt::format("spool-test-{}", getpid());
   std::string file = root / "file";
 };
+
+/// Where a test leaves files for another project's reader: in $SPOOL_TEST_OUTPUT, which the scripts
+/// of tests/interop set, or else in `temporary`.
+inline std::filesystem::path output_folder(const Folder& temporary) {
+  const char* named = std::getenv("SPOOL_TEST_OUTPUT");
+  return named != nullptr ? std::filesystem::path(named) : temporary.root;
+}

@@ -1,5 +1,6 @@
-// usage: spool-parity resnet|gpt WEIGHTS IN OUT
-// Writes the logits of an example's model on the batch in IN, and the gradients of its loss.
+// usage: spool-parity resnet|gpt|onnx WEIGHTS IN OUT
+// Writes the logits of an example's model on the batch in IN, and the gradients of its loss. With
+// "onnx" it exports the ResNet instead.
 
 #include "examples/gpt.h"
 #include "examples/resnet.h"
@@ -30,8 +31,14 @@ void save_with_gradients(const char* path, TensorMap results, const Parameters& 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 5) fail("usage: spool-parity resnet|gpt WEIGHTS IN OUT");
+  if (argc != 5) fail("usage: spool-parity resnet|gpt|onnx WEIGHTS IN OUT");
   const TensorMap batch = TensorFile(argv[3]).read_all();
+  if (std::string_view(argv[1]) == "onnx") {
+    example::ResNet18 model(1000);
+    load(argv[2], model);
+    export_onnx(argv[4], model, {batch.at("images")}, {.open_batch = true});
+    return 0;
+  }
   Tape tape;
   if (std::string_view(argv[1]) == "resnet") {
     example::ResNet18 model(1000);

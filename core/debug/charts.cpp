@@ -1,14 +1,14 @@
-#include "support/chart.h"
+#include "spool/core/debug/charts.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "support/svg.h"
+#include "spool/core/debug/svg.h"
 
-namespace app {
+namespace spool {
 namespace {
 
-using svg::label;
+using detail::svg::label;
 
 constexpr double panel_width = 440;
 constexpr double panel_height = 320;
@@ -18,7 +18,8 @@ class Scale {
  public:
   Scale(double least, double most, double first_pixel, double last_pixel)
       : first_pixel_(first_pixel), last_pixel_(last_pixel) {
-    const double rough = (most > least ? most - least : std::max(std::abs(most), 1.0)) / 6;
+    const bool is_flat = most - least <= 1e-9 * std::abs(most) + 1e-300;
+    const double rough = (is_flat ? std::max(std::abs(most), 1.0) : most - least) / 6;
     step_ = std::pow(10, std::floor(std::log10(rough)));
     step_ *= std::ranges::min({1, 2, 5, 10}, {},
                               [&](int factor) { return factor * step_ < rough ? 100 : factor; });
@@ -51,17 +52,21 @@ std::string draw_chart(Chart chart, double offset) {
   const double bottom = panel_height - 50;
   std::string svg = label((left + right) / 2, top - 16, "middle", chart.title) +
                     label((left + right) / 2, bottom + 38, "middle", chart.x_label);
-  std::erase_if(chart.points, [](const Point& point) { return !std::isfinite(point.x + point.y); });
+  // A little short of infinity, so that the round numbers beyond the points are finite too.
+  std::erase_if(chart.points, [](const Chart::Point& point) {
+    return !(std::abs(point.x) + std::abs(point.y) < 1e307);
+  });
   if (chart.points.empty()) return svg;
 
-  const auto [lowest, highest] = std::ranges::minmax(chart.points, {}, &Point::y);
-  const Scale across(0, chart.points.back().x, left, right);
+  const auto [lowest, highest] = std::ranges::minmax(chart.points, {}, &Chart::Point::y);
+  const auto [first, last] = std::ranges::minmax(chart.points, {}, &Chart::Point::x);
+  const Scale across(first.x, last.x, left, right);
   const Scale up(lowest.y, highest.y, bottom, top);
   for (const double x : across.ticks())
-    svg += label(across.pixel(x), bottom + 18, "middle", fmt::format("{:g}", x));
+    svg += label(across.pixel(x), bottom + 18, "middle", fmt::format("{:.10g}", x));
   for (const double y : up.ticks()) {
     svg += fmt::format("<path d='M{} {:.1f}H{}' stroke='#ddd'/>\n", left, up.pixel(y), right);
-    svg += label(left - 8, up.pixel(y) + 4, "end", fmt::format("{:g}", y));
+    svg += label(left - 8, up.pixel(y) + 4, "end", fmt::format("{:.10g}", y));
   }
   std::string line;
   for (const auto& [x, y] : chart.points) {
@@ -84,7 +89,7 @@ std::string draw_charts(const std::vector<Chart>& charts) {
     panels += draw_chart(chart, width);
     width += panel_width;
   }
-  return svg::page(width, panel_height, panels);
+  return detail::svg::page(width, panel_height, panels);
 }
 
-}  // namespace app
+}  // namespace spool

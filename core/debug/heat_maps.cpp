@@ -1,18 +1,17 @@
-#include "support/heat_map.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "support/svg.h"
+#include "spool/core/debug/charts.h"
+#include "spool/core/debug/svg.h"
 
-namespace app {
+namespace spool {
 namespace {
 
 constexpr int shades = 32;
 
 /// One path for each shade, on a black ground, with cells of size 1.
-std::string draw_cells(const spool::Tensor& map) {
+std::string draw_cells(const Tensor& map) {
   const std::vector<float> values = map.to_vector<float>();
   const std::int64_t rows = map.size(1);
   std::array<std::string, shades + 1> paths;
@@ -34,7 +33,13 @@ std::string draw_cells(const spool::Tensor& map) {
 std::string draw_heat_maps(const std::vector<HeatMap>& maps, std::string_view x_label) {
   constexpr double margin = 16;
   constexpr double title_height = 26;
-  const std::int64_t columns = maps.at(0).values.size(0);
+  if (maps.empty()) fail("there is no heat map to draw");
+  for (const auto& [title, values] : maps) {
+    if (values.rank() != 2 || values.count() == 0 || values.size(0) != maps[0].values.size(0))
+      fail("the heat map '{}' is {}, but must be [columns, rows] with the columns of the first",
+           title, values.shape());
+  }
+  const std::int64_t columns = maps[0].values.size(0);
   const double cell_width = std::clamp(std::floor(720 / static_cast<double>(columns)), 1.0, 16.0);
   const double right = margin + cell_width * static_cast<double>(columns);
 
@@ -44,14 +49,14 @@ std::string draw_heat_maps(const std::vector<HeatMap>& maps, std::string_view x_
     const auto rows = static_cast<double>(values.size(1));
     const double cell_height = std::clamp(std::floor(200 / rows), 1.0, 8.0);
     y += title_height;
-    contents += svg::label(margin, y - 6, "start", title);
+    contents += detail::svg::label(margin, y - 6, "start", title);
     contents += fmt::format(
         "<g transform='translate({} {}) scale({} {})' shape-rendering='crispEdges'>\n{}</g>\n",
         margin, y, cell_width, cell_height, draw_cells(values));
     y += rows * cell_height;
   }
-  contents += svg::label(margin, y + 18, "start", fmt::format("{} \u2192", x_label));
-  return svg::page(std::max(right + margin, 320.0), y + title_height, contents);
+  contents += detail::svg::label(margin, y + 18, "start", fmt::format("{} \u2192", x_label));
+  return detail::svg::page(std::max(right + margin, 320.0), y + title_height, contents);
 }
 
-}  // namespace app
+}  // namespace spool
