@@ -31,7 +31,7 @@ compile_together(spool-tests cuda cuda)
 
 add_executable(spool-parity parity/gradients.cpp)
 target_include_directories(spool-parity PRIVATE ../apps)
-target_link_libraries(spool-parity PRIVATE spool::spool)
+target_link_libraries(spool-parity PRIVATE spool::spool nlohmann_json::nlohmann_json)
 target_compile_options(spool-parity PRIVATE -O0)
 
 # PyTorch's operators as calls of Spool: for `./run conformance`, and for a stored sample of its cases.

@@ -36,8 +36,8 @@ TensorMap state_if_module(Function& function) {
 
 /// Writes what `function` computes from tensors like `examples`, in test mode, as an ONNX model.
 /// It is a module or any callable that returns a tensor, or a tuple, vector or small struct of
-/// them. The tensors that it captures become constants. If ONNX cannot hold what it does, this
-/// throws and writes nothing.
+/// them. It is called several times, and the tensors that it captures become constants. If ONNX
+/// cannot hold what it does, this throws and writes nothing.
 ///
 ///     export_onnx("net.onnx", model, {images}, {.open_batch = true});
 template <class Function, std::size_t Count>

@@ -8,6 +8,7 @@ import unittest
 import zipfile
 
 from images import write_stripes
+from llama import likeliest, write_llama
 from programs import ProgramTest, write_tensors
 
 
@@ -166,6 +167,60 @@ class OwnLayer(ProgramTest):
 
     def test_its_gradient_is_derived(self):
         self.assertRegex(self.output(), r"^\[-3, 10\].*\ngradcheck passed")
+
+
+class Llm(ProgramTest):
+    program = "examples/llm"
+
+    def generate(self, model, prompt, *flags):
+        (self.folder / "prompt").write_text(" ".join(map(str, prompt)))
+        result = self.start(model, "prompt", *flags)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return [int(line) for line in result.stdout.split()]
+
+    def test_it_generates_what_plain_python_does_until_the_context_is_full(self):
+        write_llama(self.folder / "whole")
+        write_llama(self.folder / "shards", 3, ["lm_head"], tie_word_embeddings=True)
+        for model, head, known in (("whole", "lm_head", 70), ("shards", "model.embed_tokens", 1)):
+            prompt = [n * n % 23 for n in range(known)]
+            tokens = self.generate(model, prompt, "--count", 1000)
+            self.assertEqual(len(tokens), 140 - known)
+            self.assertEqual(tokens, likeliest(prompt + tokens[:-1], head)[known - 1 :])
+
+    def test_it_stops_at_an_end_token_and_draws_by_the_seed(self):
+        write_llama(self.folder / "endless")
+        tokens = self.generate("endless", [1, 2], "--count", 9)
+        for model, end in (("one", tokens[-1]), ("list", [99, tokens[-1]])):
+            write_llama(self.folder / model, eos_token_id=end)
+            self.assertEqual(self.generate(model, [1, 2]), tokens[: tokens.index(tokens[-1])])
+        drawn = [self.generate("endless", [1], "--temperature", 1, "--seed", n) for n in (1, 1, 2)]
+        self.assertEqual(drawn[0], drawn[1])
+        self.assertNotEqual(drawn[0], drawn[2])
+
+    def test_an_adapter_learns_a_text_and_is_loaded_again(self):
+        write_llama(self.folder / "model")
+        text = [3, 1, 4, 15, 9, 2, 6, 5]
+        (self.folder / "text").write_text(" ".join(map(str, text)))
+        for dtype in ("f32", "bf16"):
+            self.output("model", "text", "--train", "--lr", 0.02, "--dtype", dtype, "--out", dtype)
+            flags = ("--count", 7, "--dtype", dtype)
+            self.assertNotEqual(self.generate("model", text[:1], *flags), text[1:])
+            self.assertEqual(self.generate("model", text[:1], *flags, "--adapter", dtype), text[1:])
+
+    def test_what_it_cannot_run_is_refused(self):
+        (self.folder / "ids").write_text("1 24")
+        for n, (words, options) in enumerate(
+            (
+                ("'24', which is not a token id", {}),
+                ("has model.norm.weight", {"shards": 2, "without": ["model.norm"]}),
+                ("model_type must be llama", {"model_type": "gpt2"}),
+                ("'yarn' is not supported", {"rope_scaling": {"type": "yarn"}}),
+                ("num_attention_heads is missing", {"num_attention_heads": 0}),
+            )
+        ):
+            write_llama(self.folder / str(n), **options)
+            self.assert_refused(1, words, n, "ids")
+        self.assert_refused(1, "config.json: it cannot be opened", "nowhere", "ids")
 
 
 if __name__ == "__main__":

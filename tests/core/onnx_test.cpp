@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "conformance/case.h"
 #include "core/folder.h"
 #include "examples/gpt.h"
 #include "examples/resnet.h"
@@ -142,6 +143,29 @@ TEST_CASE("every row of the table is exported, or refused by its name" * suite) 
            "categorical cholesky eigh inverse qr slogdet solve solve_triangular svd");
 }
 
+TEST_CASE("the functions of the conformance sample are exported" * suite) {
+  Cases cases;
+  const Folder folder;
+  for (conformance::Case& given :
+       conformance::read_cases(data_file("layers/data/operators.safetensors"))) {
+    // NumPy has no bf16.
+    if (given.wanted.empty() || given.name.starts_with("bfloat16")) continue;
+    Tensors examples;
+    for (const auto& [key, x] : given.arguments.tensors)
+      examples.push_back(x.dtype() == DType::f64 ? cast(x, DType::f32) : x);
+    const auto f = [&](const Tensors& x) {
+      conformance::Arguments arguments = given.arguments;
+      std::size_t n = 0;
+      for (auto& [key, tensor] : arguments.tensors) tensor = x[n++].clone();
+      return given.call(arguments);
+    };
+    const std::string refusal = error_of([&] { export_onnx(folder.file, f, examples); });
+    if (refusal.find("for linear_algebra") == std::string::npos &&
+        refusal.find("on the host") == std::string::npos)
+      cases.add(given.name, f, [&](std::int64_t /*batch*/) { return examples; }, {});
+  }
+}
+
 TEST_CASE("whole models are exported" * suite) {
   Cases cases;
   seed(0);
@@ -192,6 +216,21 @@ TEST_CASE("any callable is exported" * suite) {
   cases.add("vmap", [&](const Tensor& x) { return vmap(force)(x); }, {3});
   auto replayed = replay([&](const Tensor& x) { return relu(net(x)); });
   cases.add("replayed", [&](const Tensor& x) { return replayed(x); }, {3});
+  Tensor table;
+  cases.add("table made once",
+            [&](const Tensor& x) {
+              if (!table.defined()) table = sin(arange(3, {DType::f32}));
+              return x + table;
+            },
+            {3});
+  cases.add("own tape",
+            [](Tensor x) {
+              Tape tape;
+              tape.watch(x);
+              tape.backward(sum(sin(x)));
+              return tape.grad(x);
+            },
+            {3});
   cases.add("unchanged", [](const Tensor& x) { return x; }, {});
   cases.add("all pairs", [](const Tensor& x) { return flatten(matmul(x, transpose(x))); }, {3});
   cases.add("size as a number",
@@ -313,6 +352,10 @@ TEST_CASE("what ONNX cannot hold is refused, and no file is left") {
   const Tensor state = zeros({3, 3});
   CHECK_REFUSED("has no state", try_to([&](const Tensor& x) { return state.assign(x), x; }));
   CHECK_EQ(sum(state).item(), 0);
+  Tensor total = state;
+  CHECK_REFUSED("from call to call", try_to([&](const Tensor& x) { return total = total + x; }));
+  int calls = 0;
+  CHECK_REFUSED("from call to call", try_to([&](const Tensor& x) { return x * ++calls; }));
 
   const auto same = [](const Tensor& x) { return x; };
   CHECK_REFUSED("2 name(s) for 1 input", try_to(same, {.input_names = {"a", "b"}}));

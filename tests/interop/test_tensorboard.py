@@ -1,4 +1,4 @@
-"""Gives the runs of tests/core/watching_test.cpp, and those of both apps, to TensorBoard's reader."""
+"""Gives the runs of tests/core/watching_test.cpp and of both apps to TensorBoard's reader."""
 
 import io
 import logging
@@ -12,18 +12,15 @@ from readers import need, write_files
 
 need("tensorboard", "PIL")
 from PIL import Image  # noqa: E402
-from tensorboard.backend.event_processing.plugin_event_accumulator import (  # noqa: E402
-    EventAccumulator,
-)
+from tensorboard.backend.event_processing import plugin_event_accumulator  # noqa: E402
 from tensorboard.util.tensor_util import make_ndarray  # noqa: E402
-
 
 logging.getLogger("tensorboard").setLevel(logging.ERROR)  # it warns of each resumed run
 
 
 def read_run(folder):
     """For each name, its steps and values, as TensorBoard's server has them."""
-    run = EventAccumulator(str(folder), size_guidance={"tensors": 0}).Reload()
+    run = plugin_event_accumulator.EventAccumulator(str(folder), {"tensors": 0}).Reload()
     return {
         name: [(each.step, make_ndarray(each.tensor_proto).tolist()) for each in run.Tensors(name)]
         for name in run.Tags()["tensors"]

@@ -2,12 +2,12 @@
 # are missing ends with status 77, and CTest lists it as skipped.
 
 set(names onnx tensorboard)
-# A Python that was built without a sanitizer cannot load a library that has one.
+# A build with a sanitizer leaves out the examples, and Python could not load its libraries.
 if(NOT SPOOL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_library(dlpack-bridge MODULE ${CMAKE_CURRENT_LIST_DIR}/dlpack_bridge.cpp)
   target_link_libraries(dlpack-bridge PRIVATE spool::spool)
   target_compile_options(dlpack-bridge PRIVATE -O0)
-  list(APPEND names dlpack)
+  list(APPEND names dlpack tokenizers)
 endif()
 foreach(name ${names})
   add_test(NAME interop/${name} COMMAND ${python} ${CMAKE_CURRENT_LIST_DIR}/test_${name}.py)

@@ -1,4 +1,4 @@
-"""Fetches two pretrained models, and holds the examples' logits and gradients against PyTorch's.
+"""Fetches three pretrained models, and holds the examples' logits and gradients against PyTorch's.
 
 usage: compare.py PATH/spool-parity
 """
@@ -11,10 +11,11 @@ from pathlib import Path
 import timm
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 
 RESNET, GPT = "timm/resnet18.a1_in1k", "distilbert/distilgpt2"
+LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "A tape records the layers that you call, and plays them backwards for the gradients.",
     "This one is padded on the right.",
@@ -26,7 +27,8 @@ def run_spool(kind, repository, batch):
     with tempfile.TemporaryDirectory() as folder:
         given, results = Path(folder) / "in", Path(folder) / "out"
         save_file(batch, given)
-        weights = hf_hub_download(repository, "model.safetensors")
+        model = snapshot_download(repository, allow_patterns=["config.json", "model.safetensors"])
+        weights = model if kind == "llm" else Path(model) / "model.safetensors"
         subprocess.run([sys.argv[1], kind, weights, given, results], check=True)
         return load_file(results)
 
@@ -37,8 +39,9 @@ def report(title, got, logits, gradients):
 
     assert set(got) == {"logits", *gradients}
     of_logits = error("logits", logits.detach())
-    worst, name = max((error(name, want), name) for name, want in gradients.items())
-    print(f"{title}: logits {of_logits:.1e}; of {len(gradients)} gradients, {name} {worst:.1e}")
+    worst, name = max([(0, ""), *((error(name, want), name) for name, want in gradients.items())])
+    of_gradients = f"; of {len(gradients)} gradients, {name} {worst:.1e}" if gradients else ""
+    print(f"{title}: logits {of_logits:.1e}{of_gradients}")
     return of_logits <= 1e-4 and worst <= 1e-3
 
 
@@ -100,8 +103,28 @@ def gpt(recompute):
     return report(GPT + ", recomputed" * recompute, got, torch.cat(logits), gradients)
 
 
+def llm(adapted):
+    tokens = transformers.AutoTokenizer.from_pretrained(LLM)(
+        TEXTS[:1], return_tensors="pt"
+    ).input_ids
+    model = transformers.LlamaForCausalLM.from_pretrained(LLM).double().requires_grad_(False)
+    adapter, merged = {}, {}
+    for name, module in model.named_modules():
+        if adapted and name.endswith(("q_proj", "v_proj")):
+            shapes = (8, module.in_features), (module.out_features, 8)
+            a, b = ((0.02 * torch.randn(shape)).double().requires_grad_() for shape in shapes)
+            adapter |= {f"{name}.lora_A.weight": a, f"{name}.lora_B.weight": b}
+            merged[f"{name}.weight"] = module.weight + 2 * b @ a
+    logits = torch.func.functional_call(model, merged, tokens).logits
+    if adapted:
+        torch.nn.functional.cross_entropy(logits[0, :-1], tokens[0, 1:]).backward()
+    got = run_spool("llm", LLM, {"tokens": tokens, **adapter})
+    title = f"{LLM}, {'with an adapter' if adapted else 'through a replayed cache'}"
+    return report(title, got, logits, {name: weight.grad for name, weight in adapter.items()})
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     print(f"Spool in f32 against PyTorch {torch.__version__} in f64: differences over norms")
-    passed = [check(flag) for check in (resnet, gpt) for flag in (False, True)]
+    passed = [check(flag) for check in (resnet, gpt, llm) for flag in (False, True)]
     sys.exit(0 if all(passed) else "Logits must be within 1e-4, and gradients within 1e-3.")

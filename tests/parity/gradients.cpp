@@ -1,8 +1,9 @@
-// usage: spool-parity resnet|gpt|onnx WEIGHTS IN OUT
+// usage: spool-parity resnet|gpt|llm|onnx WEIGHTS IN OUT
 // Writes the logits of an example's model on the batch in IN, and the gradients of its loss. With
 // "onnx" it exports the ResNet instead.
 
 #include "examples/gpt.h"
+#include "examples/llm_files.h"
 #include "examples/resnet.h"
 
 using namespace spool;
@@ -28,11 +29,37 @@ void save_with_gradients(const char* path, TensorMap results, const Parameters& 
   save(path, results);
 }
 
+/// For `tokens` [1, T]: by the batch's adapter, or without one token by token through a cache.
+void run_llama(const char* folder, TensorMap batch, const char* out) {
+  example::Llama model = example::load_llama(folder, DType::f32);
+  const Tensor tokens = batch.extract("tokens").mapped();
+  if (batch.empty()) {
+    const example::Llama::Cache cache = model.make_cache(tokens.count());
+    auto step = replay([&](const Tensor& token, const Tensor& position) {
+      return model.extend(cache, token, position, tokens.count());
+    });
+    std::vector<Tensor> logits;
+    logits.reserve(tokens.count());
+    for (std::int64_t n = 0; n < tokens.count(); ++n)
+      logits.push_back(step(select(tokens, 1, n), from_values({n})));
+    return save(out, TensorMap{{"logits", unsqueeze(stack(logits), 0)}});
+  }
+  example::add_adapter(model, 8);
+  for (const auto& [name, parameter] : Parameters(model)) parameter.assign(batch.at(name));
+  Tape tape;
+  tape.backward(model.loss(tokens));
+  save_with_gradients(out, {{"logits", model(tokens)}}, model);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 5) fail("usage: spool-parity resnet|gpt|onnx WEIGHTS IN OUT");
+  if (argc != 5) fail("usage: spool-parity resnet|gpt|llm|onnx WEIGHTS IN OUT");
   const TensorMap batch = TensorFile(argv[3]).read_all();
+  if (std::string_view(argv[1]) == "llm") {
+    run_llama(argv[2], batch, argv[4]);
+    return 0;
+  }
   if (std::string_view(argv[1]) == "onnx") {
     example::ResNet18 model(1000);
     load(argv[2], model);

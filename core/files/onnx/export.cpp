@@ -6,6 +6,7 @@
 
 #include "spool/core/files/atomic_file.h"
 #include "spool/core/files/onnx.h"
+#include "spool/core/files/onnx/comparing.h"
 #include "spool/core/files/onnx/model_file.h"
 #include "spool/core/files/onnx/open_batch.h"
 #include "spool/core/files/onnx/trace.h"
@@ -32,6 +33,18 @@ struct Subject {
       inputs.emplace_back(empty(x.shape(), options_of(x))).assign(x);
     }
     return trace(function, inputs, weights, Run::real);
+  }
+
+  /// The first call may differ from the later ones, as when it fills a table for them.
+  Trace trace_until_steady() const {
+    Trace last = trace_examples();
+    for (int repeat = 0; repeat < 2; ++repeat) {
+      const Trace before = std::exchange(last, trace_examples());
+      if (are_equal(before.graph, last.graph)) return last;
+    }
+    fail(
+        "the function changes from call to call, and an ONNX model has no state; let it take what "
+        "changes as an input");
   }
 
   Trace trace_batch(std::int64_t size) const {
@@ -111,7 +124,7 @@ std::string model_of(const Subject& subject, const OnnxOptions& options) {
   const Bypass bypass;  // a `FiniteCheck` must not see the dry runs
   const PauseRecording pause;
   const ModeScope mode(Mode::test);
-  Trace traced = subject.trace_examples();
+  const Trace traced = subject.trace_until_steady();
   std::vector<std::string> names;
   add_names(names, options.input_names, subject.examples.size(), "input");
   add_names(names, options.output_names, traced.graph.outputs.size(), "output");

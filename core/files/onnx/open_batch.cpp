@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "spool/core/files/onnx/views.h"
+#include "spool/core/files/onnx/comparing.h"
 
 namespace spool::detail::onnx {
 namespace {
@@ -26,17 +26,6 @@ std::optional<Polynomial> fit(const BatchSizes& sizes, const Samples& y) {
   const double a = cleaned(y[0] - (b + c * x[0]) * x[0]);
   if (!(std::abs(a + (b + c * x[3]) * x[3] - y[3]) <= noise)) return std::nullopt;
   return Polynomial{a, b, c};
-}
-
-bool are_equal(const Scalar& a, const Scalar& b) {
-  return a.integer() == b.integer() &&
-         (a.real() == b.real() || (std::isnan(a.real()) && std::isnan(b.real())));
-}
-
-bool have_equal_values(const Tensor& a, const Tensor& b) {
-  if (!a.defined() || !b.defined()) return a.defined() == b.defined();
-  if (shares_storage(a, b) && View(a) == View(b)) return true;
-  return a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
 }
 
 class Merger {
@@ -71,13 +60,10 @@ class Merger {
   void check_alike(Id x) const {
     const Node& a = graphs_[0].nodes[x];
     for (const Graph& other : graphs_) {
-      const Node* b = x < std::ssize(other.nodes) ? &other.nodes[x] : nullptr;
-      if (b == nullptr || a.op != b->op || a.inputs != b->inputs || a.attributes != b->attributes ||
-          a.dtype != b->dtype || a.shape.rank() != b->shape.rank() ||
-          a.numbers.size() != b->numbers.size())
+      if (x >= std::ssize(other.nodes) || !is_same_operator(a, other.nodes[x]))
         refuse("the operations change");
-      if (!have_equal_values(a.values, b->values))
-        refuse(fmt::format("the constant {} changes from call to call, or", a.shape));
+      if (!have_equal_values(a, other.nodes[x]))
+        refuse(fmt::format("the constant {} changes", a.shape));
     }
   }
 
