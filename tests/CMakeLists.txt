@@ -28,6 +28,8 @@ endforeach()
 
 compile_together(spool-tests layers layers/table)
 compile_together(spool-tests cuda cuda)
+# It has the names of the layer table, which other tests in its folder use for their own.
+set_source_files_properties(core/onnx_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(spool-parity parity/gradients.cpp)
 target_include_directories(spool-parity PRIVATE ../apps)

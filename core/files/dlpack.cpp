@@ -36,7 +36,15 @@ struct SharedTensor {
   Tensor tensor;
   std::vector<std::int64_t> shape{tensor.shape().begin(), tensor.shape().end()};
   std::vector<std::int64_t> strides{tensor.strides().begin(), tensor.strides().end()};
-  DLManagedTensor managed{};
+  DLManagedTensor managed = {{tensor.address(),
+                              {kDLCPU, 0},
+                              tensor.rank(),
+                              dlpack_type_of(tensor.dtype()),
+                              shape.data(),
+                              strides.data(),
+                              0},
+                             this,
+                             destroy};
 };
 
 Tensor borrow_dlpack(const DLTensor& array) {
@@ -85,18 +93,7 @@ DLManagedTensor* to_dlpack(const Tensor& tensor) try {
     fail("the tensor is on {}, and only host memory can be shared", tensor.device());
   if (detail::fields(tensor).storage->is_read_only)
     fail("the tensor is read-only, which a DLManagedTensor cannot say; share a clone");
-  void* data = tensor.address();
-  SharedTensor& shared = *new SharedTensor{view::of(tensor)};
-  shared.managed = {{data,
-                     {kDLCPU, 0},
-                     tensor.rank(),
-                     dlpack_type_of(tensor.dtype()),
-                     shared.shape.data(),
-                     shared.strides.data(),
-                     0},
-                    &shared,
-                    SharedTensor::destroy};
-  return &shared.managed;
+  return &(new SharedTensor{view::of(tensor)})->managed;
 } catch (const Error& error) {
   fail("to_dlpack: {}", error.what());
 }

@@ -10,7 +10,10 @@
 
 /// A temporary folder, with the name of a file in it.
 struct Folder {
-  Folder() { std::filesystem::create_directory(root); }
+  explicit Folder(const std::filesystem::path& parent = std::filesystem::temp_directory_path())
+      : root(parent / fmt::format("spool-test-{}", getpid())) {
+    std::filesystem::create_directory(root);
+  }
   ~Folder() { std::filesystem::remove_all(root); }
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
@@ -23,8 +26,7 @@ struct Folder {
     return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
   }
 
-  std::filesystem::path root =
-      std::filesystem::temp_directory_path() / fmt::format("spool-test-{}", getpid());
+  std::filesystem::path root;
   std::string file = root / "file";
 };
 

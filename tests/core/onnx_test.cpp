@@ -24,6 +24,9 @@ using Draws = std::function<Tensors(std::int64_t batch)>;
 
 const doctest::test_suite suite("onnx");
 
+/// Each file is flushed, and on a disk these thousands would take a minute.
+Folder folder_in_memory() { return access("/dev/shm", W_OK) == 0 ? Folder("/dev/shm") : Folder(); }
+
 class Cases {
  public:
   /// The model is exported from one draw, and tried on others.
@@ -56,7 +59,7 @@ class Cases {
   }
 
  private:
-  Folder temporary_;
+  Folder temporary_ = folder_in_memory();
   int count_ = 0;
 };
 
@@ -115,7 +118,7 @@ Function gradients_of(const RowFunction& f) {
 
 TEST_CASE("every row of the table is exported, or refused by its name" * suite) {
   Cases cases;
-  const Folder folder;
+  const Folder folder = folder_in_memory();
   std::set<std::string> refused;
   for (const Row& row : layer_table()) {
     INFO(row.call);
@@ -145,7 +148,7 @@ TEST_CASE("every row of the table is exported, or refused by its name" * suite) 
 
 TEST_CASE("the functions of the conformance sample are exported" * suite) {
   Cases cases;
-  const Folder folder;
+  const Folder folder = folder_in_memory();
   for (conformance::Case& given :
        conformance::read_cases(data_file("layers/data/operators.safetensors"))) {
     // NumPy has no bf16.

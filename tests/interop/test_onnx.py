@@ -1,5 +1,6 @@
 """Gives the models of tests/core/onnx_test.cpp to ONNX's checker and to ONNX Runtime."""
 
+import os
 import tempfile
 import unittest
 from collections import Counter
@@ -38,7 +39,8 @@ def assert_close(got, want):
 class Exported(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        folder = tempfile.TemporaryDirectory()
+        in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # each file is flushed
+        folder = tempfile.TemporaryDirectory(dir=in_memory)
         cls.addClassCleanup(folder.cleanup)
         cls.folder = Path(folder.name)
         write_files("onnx", cls.folder)

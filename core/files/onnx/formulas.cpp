@@ -183,6 +183,7 @@ std::vector<Id> add_formula(Graph& graph, const operation::Map& call, Inputs inp
     return node;
   };
   std::vector<Id> results;
+  results.reserve(outputs.size());
   for (std::size_t n = 0; n < outputs.size(); ++n)
     results.push_back(outputs[n].is_skipped() ? -1 : node_of(program.outputs[n]));
   return results;
