@@ -14,6 +14,7 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp layers/*.cpp layers/table/*.cpp b
 add_executable(spool-tests ${sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support ZLIB::ZLIB)
 target_include_directories(spool-tests PRIVATE ../apps)
+target_include_directories(spool-tests SYSTEM PRIVATE ${SPOOL_DLPACK_INCLUDE})
 
 # QEMU stops on an assertion of its own when threads start after a fork.
 set(exclusions "")
@@ -27,10 +28,12 @@ endforeach()
 
 compile_together(spool-tests layers layers/table)
 compile_together(spool-tests cuda cuda)
+# It has the names of the layer table, which other tests in its folder use for their own.
+set_source_files_properties(core/onnx_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(spool-parity parity/gradients.cpp)
 target_include_directories(spool-parity PRIVATE ../apps)
-target_link_libraries(spool-parity PRIVATE spool::spool)
+target_link_libraries(spool-parity PRIVATE spool::spool nlohmann_json::nlohmann_json)
 target_compile_options(spool-parity PRIVATE -O0)
 
 # PyTorch's operators as calls of Spool: for `./run conformance`, and for a stored sample of its cases.
@@ -69,7 +72,7 @@ endif()
 
 # The C++ on each of these pages, block after block, is one program.
 foreach(page README.md docs/tutorial.md docs/guide.md docs/derivatives.md docs/replay.md docs/debugging.md docs/writing-a-layer.md
-    docs/writing-a-backend.md docs/cuda.md docs/data-parallel.md)
+    docs/writing-a-backend.md docs/cuda.md docs/data-parallel.md docs/onnx.md docs/buffers.md docs/watching.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   set(code "")
@@ -86,6 +89,8 @@ foreach(page README.md docs/tutorial.md docs/guide.md docs/derivatives.md docs/r
   add_test(NAME ${page} COMMAND page-${name})
 endforeach()
 
+target_include_directories(page-buffers SYSTEM PRIVATE ${SPOOL_EIGEN_INCLUDE} ${SPOOL_DLPACK_INCLUDE})
+
 if(TARGET spool-cuda)
   add_subdirectory(simulated)
   include(cuda/tests.cmake)
@@ -95,6 +100,7 @@ else()
   set_tests_properties(cuda/needs-the-toolkit PROPERTIES SKIP_RETURN_CODE 1)
 endif()
 
+include(interop/tests.cmake)
 include(ranks/tests.cmake)
 include(release/tests.cmake)
 include(warnings/tests.cmake)

@@ -3,13 +3,17 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 /// A temporary folder, with the name of a file in it.
 struct Folder {
-  Folder() { std::filesystem::create_directory(root); }
+  explicit Folder(const std::filesystem::path& parent = std::filesystem::temp_directory_path())
+      : root(parent / fmt::format("spool-test-{}", getpid())) {
+    std::filesystem::create_directory(root);
+  }
   ~Folder() { std::filesystem::remove_all(root); }
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
@@ -22,7 +26,13 @@ struct Folder {
     return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
   }
 
-  std::filesystem::path root =
-      std::filesystem::temp_directory_path() / fmt::format("spool-test-{}", getpid());
+  std::filesystem::path root;
   std::string file = root / "file";
 };
+
+/// Where a test leaves files for another project's reader: in $SPOOL_TEST_OUTPUT, which the scripts
+/// of tests/interop set, or else in `temporary`.
+inline std::filesystem::path output_folder(const Folder& temporary) {
+  const char* named = std::getenv("SPOOL_TEST_OUTPUT");
+  return named != nullptr ? std::filesystem::path(named) : temporary.root;
+}
