@@ -120,7 +120,7 @@ void run(Backend& backend, const Formula& formula, List<Operand> inputs, List<De
     const Tensor& tensor = output.tensor();
     if (tensor.device() != backend.device())
       fail("a formula on {} cannot write to {}", backend.device(), tensor.device());
-    ++detail::fields(tensor).storage->version;
+    detail::note_write(*detail::fields(tensor).storage.get());
     alike = alike && (first == nullptr || tensor.shape() == *first);
     first = &tensor.shape();
   }

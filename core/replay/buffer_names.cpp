@@ -168,7 +168,7 @@ void BufferNames::forget_outside_after(std::size_t count) {
 void BufferNames::check_loans() const {
   for (const auto& [storage, base, seen, from] : outside_) {
     if (storage->allocator != nullptr) continue;
-    if (storage.is_sole()) {
+    if (storage.is_sole() && !storage->lender) {
       fail(
           "the body borrows memory that may be gone when the plan runs; borrow it outside, or use "
           "from_values");

@@ -275,7 +275,7 @@ bool PreparedPlan::adopt(std::span<const std::int64_t> values, std::uint64_t the
 void PreparedPlan::run(Backend& backend, std::vector<Tensor>& buffers) {
   refuse_overlapping_loans(plan_, buffers);
   for (std::size_t n = 1; n < buffers.size(); ++n) {
-    if (plan_.buffers[n].is_written) ++fields(buffers[n]).storage->version;
+    if (plan_.buffers[n].is_written) note_write(*fields(buffers[n]).storage.get());
   }
   for (std::size_t n = buffers.size(); n <= names_.size(); ++n)
     buffers.push_back(backend.empty({plan_.buffers[n].reach.end}, DType::u8));

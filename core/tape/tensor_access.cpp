@@ -35,8 +35,8 @@ void Tensor::check_address() const {
   }
   if (detail::thread_state.refuses_addresses) {
     fail(
-        "it takes the address of the tensor {}, but grad, jvp and their relatives can follow only "
-        "what a layer asks of the backend",
+        "it takes the address of the tensor {}, but export_onnx, grad, jvp and their relatives can "
+        "follow only what a layer asks of the backend",
         shape());
   }
   if (storage().name != 0) refuse_without_data();

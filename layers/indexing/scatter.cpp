@@ -298,7 +298,7 @@ void index_assign(const Tensor& target, int axis, const Tensor& index, const Ten
       return detail::shares_storage(x, target) ? x.clone() : x;
     };
     const Tensor slices = Places(target, axis, index, Unit::slices).fitted(apart(values), target);
-    ++detail::fields(target).storage->version;
+    detail::note_write(*detail::fields(target).storage.get());
     Runtime::on(target.device())
         .backend()
         .scatter(slices, along, apart(detail::at_least_1d(index)), target);
