@@ -4,7 +4,9 @@
 
 #include <spool/spool.h>
 
+#include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <map>
 
 #include "bench/bench.h"
@@ -109,7 +111,7 @@ Trial convolution_trial(ShapeName name) {
   const Tensor weight = patterned({o, c / groups, kernel.height, kernel.width}, 2);
   const Tensor y = conv2d(x, weight, {}, options);  // which also refuses sizes that do not fit
   const Tensor dy = channels_last(n, o, y.size(2), y.size(3), 3);
-  return timed_whole(static_cast<double>(y.count() / o * weight.count()), [=] {
+  return timed_whole(static_cast<double>(n * y.size(2) * y.size(3) * weight.count()), [=] {
     if (form == "y") return conv2d(x, weight, {}, options);
     Backend& backend = Runtime::current().backend();
     Tensor gradient = backend.empty_like(form == "dx" ? x : weight);

@@ -248,7 +248,7 @@ TEST_CASE("a replayed formula may have more operands and values than there are r
       std::vector<Tensor> terms;
       for (int n = 0; n < x.size(0); ++n) {
         terms.push_back(tanh(select(x, 0, n)));
-        terms.push_back(terms.back() * terms.back());
+        terms.push_back(terms.back() * 0.75);
       }
       Tensor y = sin(angle + 0 * terms.back());
       for (const Tensor& term : terms) y = y / 2 + term;
@@ -260,7 +260,7 @@ TEST_CASE("a replayed formula may have more operands and values than there are r
 }
 
 TEST_CASE("machine code reaches elements that lie gigabytes apart") {
-  if (!has_machine_code() || HWY_IS_ASAN || HWY_IS_TSAN) return;
+  if (!has_machine_code() || HWY_IS_ASAN + HWY_IS_TSAN > 0) return;
   constexpr std::int64_t gap = 300'000'000;
   const Tensor x =
       view::strided(empty({2 * gap + 40}), {3, 40}, {gap, 1});  // most is never touched
