@@ -24,4 +24,12 @@ struct ApplyOptions {
 };
 void apply(const ApplyOptions& options);
 
+struct CheckOptions {
+  std::string part;  ///< of the names of the cases to run
+  bool small = false;
+  app::RuntimeFlags runtime;
+};
+/// Prints a report, and throws if the device disagrees with the CPU.
+void check(const CheckOptions& options);
+
 }  // namespace tool

@@ -5,13 +5,14 @@ int main(int argc, char** argv) {
   std::string name;
   bool markdown = false;
   tool::ApplyOptions options;
+  tool::CheckOptions checking;
 
   return app::run_program("spool", argc, argv, [&](CLI::App& program) {
-    program.description("Looks at Spool's layers and tensor files.");
+    program.description("Looks at Spool's layers and tensor files, and checks a device.");
     program.require_subcommand(0, 1);
     program.callback([&] {
       if (program.get_subcommands().empty())
-        throw CLI::RequiredError("A command (layers, inspect or apply)");
+        throw CLI::RequiredError("A command (layers, inspect, apply or check)");
     });
 
     CLI::App& layers = *program.add_subcommand("layers", "List the layers, or describe one");
@@ -34,5 +35,12 @@ int main(int argc, char** argv) {
     apply.add_flag("--train", options.train, "Run in training mode");
     app::add_runtime_flags(apply, options.runtime);
     apply.callback([&] { tool::apply(options); });
+
+    CLI::App& check =
+        *program.add_subcommand("check", "Hold a device against the CPU, and print a report");
+    check.add_option("PART", checking.part, "Run only the cases with this in their names");
+    check.add_flag("--small", checking.small, "Use tiny sizes, and one dtype for each case");
+    app::add_runtime_flags(check, checking.runtime);
+    check.callback([&] { tool::check(checking); });
   });
 }

@@ -36,6 +36,7 @@ CudaBackend::CudaBackend(const Device& device)
       transfers_(stream_),
       faults_(stream_) {
   set_finds_faults_late();
+  set_prefers_fused_calls();
 }
 
 // The work in the stream may still use the members' memory, and the libraries' handles must be

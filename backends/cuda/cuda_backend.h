@@ -8,7 +8,11 @@
 
 namespace spool::detail::cuda {
 
+class BiasedProducts;
+class Dnn;
 class FftPlans;
+
+cudaDataType blas_type(DType dtype);
 
 /// Each group of methods is defined in the file of its name. Calls queue work, and seldom wait for
 /// it.
@@ -24,6 +28,19 @@ class CudaBackend final : public Backend {
 
   void formula(const FormulaCall& call) override;
   void matmul(const Tensor& a, const Tensor& b, Destination c) override;
+  void fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                    const Tensor& y) override;
+  void convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                const ConvolutionOptions& convolution, const Tensor& y) override;
+  void convolve_input_grad(const Tensor& dy, const Tensor& weight,
+                           const ConvolutionOptions& convolution, Destination dx) override;
+  void convolve_weight_grad(const Tensor& dy, const Tensor& x,
+                            const ConvolutionOptions& convolution, Destination dweight) override;
+  void fused_attend(const FusedAttentionCall& call) override;
+  void fused_attend_grad(const FusedAttentionCall& call, const Tensor& dy, Destination dquery,
+                         Destination dkey, Destination dvalue, Destination dbias) override;
+  LibraryReport library_report() override;
+
   void gather(const Tensor& x, const Indexing& indexing, Destination y) override;
   void scatter_add(const Tensor& x, const Indexing& indexing, Destination y) override;
   void fft(const Tensor& signal, const Tensor& spectrum) override;
@@ -59,6 +76,14 @@ class CudaBackend final : public Backend {
 
   void download(const Transfers::Download& copy);
   cublasHandle_t blas();
+  /// As NVIDIA recommends.
+  std::size_t blas_workspace_bytes() const { return architecture_ >= 90 ? 32 << 20 : 4 << 20; }
+  /// Returns why the default form must run instead, or nothing.
+  std::string_view linear_by_blas(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                  const Tensor& y);
+  Dnn& dnn();
+  /// Counts a call that `library` did, or else that its default form did because of `refusal`.
+  void note_use(std::string_view method, std::string_view library, std::string_view refusal);
   FftPlans& fft_plans();
   Tensor checked_index(const Tensor& index, std::int64_t size);
 
@@ -71,6 +96,9 @@ class CudaBackend final : public Backend {
   Owned<void*, cudaFree> blas_workspace_;
   cudaStream_t blas_stream_ = nullptr;
   Owned<cusolverDnHandle_t, destroy_solver_between_captures> solver_;  // made on first use
+  std::shared_ptr<BiasedProducts> biased_products_;
+  std::shared_ptr<Dnn> dnn_;
+  std::vector<LibraryUse> uses_;
   std::shared_ptr<FftPlans> fft_plans_;
   std::weak_ptr<Allocator> graph_pool_;
   std::set<std::shared_ptr<const void>>* reserved_ = nullptr;

@@ -52,7 +52,8 @@ class FftPlans {
       const Tensor scratch =
           backend_.empty({static_cast<std::int64_t>(plan.scratch_bytes)}, DType::u8);
       check(cufftSetWorkArea(plan.handle, scratch.address()), "take its scratch memory");
-      check(execute(plan.handle, type, from, to), "transform");
+      check(stream_.again_if_full([&] { return execute(plan.handle, type, from, to); }),
+            "transform");
     });
   }
 

@@ -11,25 +11,13 @@
 
 #include "spool/backends/cuda/disk_cache.h"
 #include "spool/backends/cuda/embedded.h"
+#include "spool/backends/cuda/kernel_calls.h"
 #include "spool/core/error.h"
 
 namespace spool::detail::cuda {
 namespace {
 
 using Options = std::vector<const char*>;
-
-cudaLibrary_t load(const void* code) {
-  cudaLibrary_t library = nullptr;
-  check(cudaLibraryLoadData(&library, code, nullptr, nullptr, 0, nullptr, nullptr, 0),
-        "load a kernel");
-  return library;
-}
-
-cudaKernel_t kernel_in(cudaLibrary_t library, const std::string& name) {
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryGetKernel(&kernel, library, name.c_str()), "find the kernel " + name);
-  return kernel;
-}
 
 template <class Make>
 cudaKernel_t remembered(const std::string& key, const Make& make) {
@@ -41,13 +29,6 @@ cudaKernel_t remembered(const std::string& key, const Make& make) {
   cudaKernel_t kernel = make();
   guard.lock();
   return kernels.try_emplace(key, kernel).first->second;
-}
-
-std::string nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor), "give its version");
-  return fmt::format("{}.{}", major, minor);
 }
 
 /// NVRTC opens its companion library by name, and so misses it in a toolkit that is outside the
@@ -118,8 +99,15 @@ std::string describe_compiler() {
 
 }  // namespace
 
+std::string nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor), "give its version");
+  return fmt::format("{}.{}", major, minor);
+}
+
 cudaKernel_t built_kernel(const std::string& name) {
-  static cudaLibrary_t library = load(kernels_fatbin());
+  static CUlib_st* const library = load_kernels(kernels_fatbin());
   return remembered(name, [&] { return kernel_in(library, name); });
 }
 
@@ -132,7 +120,7 @@ cudaKernel_t compiled_kernel(const std::string& source, const std::string& name,
   return remembered(key, [&] {
     std::optional<std::string> code = read_cached(key);
     if (!code) write_cached(key, code.emplace(compile(source, options)));
-    return kernel_in(load(code->data()), name);
+    return kernel_in(load_kernels(code->data()), name);
   });
 }
 

@@ -8,6 +8,9 @@
 
 namespace spool::detail::cuda {
 
+/// Such as "13.0".
+std::string nvrtc_version();
+
 /// One of device/kernels.cu.
 cudaKernel_t built_kernel(const std::string& name);
 

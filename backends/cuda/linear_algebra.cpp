@@ -136,6 +136,9 @@ class Factorizer {
     return true;
   }
 
+  /// Of the last routine. It tells a full device from a matrix that fails.
+  cusolverStatus_t status() const { return status_; }
+
  private:
   cusolverDnHandle_t solver() const {
     backend_.stream_.select();
@@ -145,7 +148,9 @@ class Factorizer {
       decltype(backend_.solver_) owner(handle);
       // Linear algebra is never captured, so the stream stays the same.
       check(cusolverDnSetStream(handle, backend_.stream_.handle()), "take a stream");
+#if CUDART_VERSION >= 12020  // older ones have no such choice
       check(cusolverDnSetDeterministicMode(handle, CUSOLVER_DETERMINISTIC_RESULTS), "repeat");
+#endif
       backend_.solver_ = std::move(owner);
     }
     return backend_.solver_.get();
@@ -188,8 +193,11 @@ class Factorizer {
     const Tensor workspace = backend_.empty({std::max(workspace_size, 1)}, DType::f64);
     const Tensor infos = backend_.empty({batch_.count()}, DType::i32);
     copy(backend_, 0, infos);
-    for (Integer n = 0; n < batch_.count(); ++n)
-      check(routine(n, at(workspace), at<int>(infos, n)), "factor a matrix");
+    for (Integer n = 0; n < batch_.count(); ++n) {
+      status_ = routine(n, at(workspace), at<int>(infos, n));
+      if (is_out_of_memory(status_)) return false;
+      check(status_, "factor a matrix");
+    }
     return std::ranges::all_of(on_host<int>(infos), [](int info) { return info == 0; });
   }
 
@@ -230,23 +238,16 @@ class Factorizer {
   int rows_;
   int columns_;
   int side_;  // the shorter one
+  mutable cusolverStatus_t status_ = CUSOLVER_STATUS_SUCCESS;
 };
 
 void CudaBackend::linear_algebra(MatrixMethod method, List<Operand> inputs,
                                  List<Destination> outputs) {
   // cuSOLVER takes one matrix at a time, in several launches, which small ones do not repay.
   constexpr Integer smallest_side = 64;
-  const auto is_factored = [&] {
-    // The default form solves with a triangle by this backend's products.
-    if (method == MatrixMethod::solve_lower || method == MatrixMethod::solve_upper) return false;
-    const Tensor& a = *inputs[0].tensor();
-    const Tensor& last = *inputs.back().tensor();
-    const Integer elements = a.size(-2) * std::max(a.size(-1), last.size(-1));
-    if (std::min(a.size(-2), a.size(-1)) < smallest_side || last.count() == 0 ||
-        elements > std::numeric_limits<int>::max() / 8)  // cuSOLVER counts its workspace in an int
-      return false;
-    Factorizer factorizer(*this, a);
-    if (!factorizer.is_in_range()) return false;
+  const Tensor& a = *inputs[0].tensor();
+  const Tensor& last = *inputs.back().tensor();
+  const auto factor = [&](Factorizer& factorizer) {
     switch (method) {
       case MatrixMethod::cholesky: return factorizer.cholesky(outputs[0]);
       case MatrixMethod::solve: return factorizer.solve(last, outputs[0]);
@@ -256,7 +257,28 @@ void CudaBackend::linear_algebra(MatrixMethod method, List<Operand> inputs,
       default: return factorizer.svd(outputs[0], outputs[1], outputs[2]);
     }
   };
-  if (!is_factored()) Backend::linear_algebra(method, inputs, outputs);
+  const auto refusal_of_solver = [&]() -> std::string_view {
+    // The default form solves with a triangle by this backend's products.
+    if (method == MatrixMethod::solve_lower || method == MatrixMethod::solve_upper)
+      return "the matrix is a triangle";
+    if (std::min(a.size(-2), a.size(-1)) < smallest_side || last.count() == 0)
+      return "the matrices are small";
+    // cuSOLVER counts its workspace in an int.
+    if (a.size(-2) * std::max(a.size(-1), last.size(-1)) > std::numeric_limits<int>::max() / 8)
+      return "the matrices are too large";
+    bool is_factored = false;
+    // Each try needs a new copy of the matrices, since cuSOLVER overwrites them.
+    const auto try_once = [&] {
+      Factorizer factorizer(*this, a);
+      is_factored = factorizer.is_in_range() && factor(factorizer);
+      return factorizer.status();
+    };
+    check(stream_.again_if_full(try_once), "factor a matrix");
+    return is_factored ? "" : "cuSOLVER cannot take one of the matrices";
+  };
+  const std::string_view refusal = refusal_of_solver();
+  note_use("linear_algebra", "cuSOLVER", refusal);
+  if (!refusal.empty()) Backend::linear_algebra(method, inputs, outputs);
 }
 
 }  // namespace spool::detail::cuda

@@ -8,15 +8,6 @@
 namespace spool::detail::cuda {
 namespace {
 
-cudaDataType blas_type(DType dtype) {
-  switch (dtype) {
-    case DType::f16: return CUDA_R_16F;
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::f32: return CUDA_R_32F;
-    default: return CUDA_R_64F;
-  }
-}
-
 /// Whether rows are contiguous and do not overlap.
 bool lies_by_rows(const Tensor& x) {
   return (x.size(2) == 1 || x.strides()[2] == 1) && (x.size(1) == 1 || x.strides()[1] >= x.size(2));
@@ -62,17 +53,17 @@ struct Transposes {
 };
 
 template <class Real>
-void multiply(cublasHandle_t blas, const Tensor& a, const Tensor& b, Destination c,
-              cublasComputeType_t compute) {
+void multiply(const Stream& stream, cublasHandle_t blas, const Tensor& a, const Tensor& b,
+              Destination c, cublasComputeType_t compute) {
   const Tensor& target = c.tensor();
   if (!lies_by_rows(target)) {
-    return multiply<Real>(blas, view::transpose(b), view::transpose(a),
+    return multiply<Real>(stream, blas, view::transpose(b), view::transpose(a),
                           c.with(view::transpose(target)), compute);
   }
   if (is_repeated(a) || is_repeated(b)) {
     for (std::int64_t n = 0; n < target.size(0); ++n) {
       const auto item = [&](const Tensor& x) { return view::slice(x, 0, n, 1); };
-      multiply<Real>(blas, item(a), item(b), c.with(item(target)), compute);
+      multiply<Real>(stream, blas, item(a), item(b), c.with(item(target)), compute);
     }
     return;
   }
@@ -80,25 +71,36 @@ void multiply(cublasHandle_t blas, const Tensor& a, const Tensor& b, Destination
   const Real alpha = 1;
   const Real beta = c.request() == Request::add ? 1 : 0;
   const std::int64_t m = target.size(2), n = target.size(1), k = a.size(2);
-  check(
-      target.size(0) == 1
-          ? cublasGemmEx_64(blas, left.operation, right.operation, m, n, k, &alpha, left.data,
-                            left.type, left.leading, right.data, right.type, right.leading, &beta,
-                            result.data, result.type, result.leading, compute, CUBLAS_GEMM_DEFAULT)
-          : cublasGemmStridedBatchedEx_64(
-                blas, left.operation, right.operation, m, n, k, &alpha, left.data, left.type,
-                left.leading, left.stride, right.data, right.type, right.leading, right.stride,
-                &beta, result.data, result.type, result.leading, result.stride, target.size(0),
-                compute, CUBLAS_GEMM_DEFAULT),
-      "multiply matrices");
+  const auto launch = [&] {
+    return target.size(0) == 1
+               ? cublasGemmEx_64(blas, left.operation, right.operation, m, n, k, &alpha, left.data,
+                                 left.type, left.leading, right.data, right.type, right.leading,
+                                 &beta, result.data, result.type, result.leading, compute,
+                                 CUBLAS_GEMM_DEFAULT)
+               : cublasGemmStridedBatchedEx_64(
+                     blas, left.operation, right.operation, m, n, k, &alpha, left.data, left.type,
+                     left.leading, left.stride, right.data, right.type, right.leading, right.stride,
+                     &beta, result.data, result.type, result.leading, result.stride, target.size(0),
+                     compute, CUBLAS_GEMM_DEFAULT);
+  };
+  check(stream.again_if_full(launch), "multiply matrices");
 }
 
 }  // namespace
 
+cudaDataType blas_type(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return CUDA_R_16F;
+    case DType::bf16: return CUDA_R_16BF;
+    case DType::f32: return CUDA_R_32F;
+    default: return CUDA_R_64F;
+  }
+}
+
 // With a workspace of ours, cuBLAS allocates nothing in a graph, and has the same room there as
-// outside. The sizes are those that NVIDIA recommends.
+// outside.
 cublasHandle_t CudaBackend::blas() {
-  const std::size_t workspace_bytes = architecture_ >= 90 ? 32 << 20 : 4 << 20;
+  const std::size_t workspace_bytes = blas_workspace_bytes();
   if (!blas_) {
     void* memory = nullptr;
     check(with_room(allocator_of(*this), [&] { return cudaMalloc(&memory, workspace_bytes); }),
@@ -132,9 +134,10 @@ void CudaBackend::matmul(const Tensor& a, const Tensor& b, Destination c) {
 
   const auto multiply_into = [&](Destination result) {
     stream_.submit({&lhs, &rhs, &result.tensor()}, [&] {
-      if (wide == DType::f64) return multiply<double>(blas(), lhs, rhs, result, CUBLAS_COMPUTE_64F);
+      if (wide == DType::f64)
+        return multiply<double>(stream_, blas(), lhs, rhs, result, CUBLAS_COMPUTE_64F);
       const bool takes_tf32 = allows_tf32() && dtype == DType::f32;
-      multiply<float>(blas(), lhs, rhs, result,
+      multiply<float>(stream_, blas(), lhs, rhs, result,
                       takes_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
     });
   };

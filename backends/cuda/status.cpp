@@ -20,17 +20,18 @@ bool succeeded(cudaError_t status, cudaError_t expected, std::string_view action
 }
 
 void check(cublasStatus_t status, std::string_view action) {
+  if (is_out_of_memory(status)) fail("cuBLAS cannot {}: out of memory", action);
   if (status != CUBLAS_STATUS_SUCCESS)
     fail("cuBLAS cannot {}: {}", action, cublasGetStatusString(status));
 }
 
 void check(cufftResult status, std::string_view action) {
-  if (status == CUFFT_ALLOC_FAILED) fail("cuFFT cannot {}: out of memory", action);
+  if (is_out_of_memory(status)) fail("cuFFT cannot {}: out of memory", action);
   if (status != CUFFT_SUCCESS) fail("cuFFT cannot {}: status {}", action, static_cast<int>(status));
 }
 
 void check(cusolverStatus_t status, std::string_view action) {
-  if (status == CUSOLVER_STATUS_ALLOC_FAILED) fail("cuSOLVER cannot {}: out of memory", action);
+  if (is_out_of_memory(status)) fail("cuSOLVER cannot {}: out of memory", action);
   if (status != CUSOLVER_STATUS_SUCCESS)
     fail("cuSOLVER cannot {}: status {}", action, static_cast<int>(status));
 }

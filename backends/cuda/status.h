@@ -10,6 +10,10 @@
 #include <string_view>
 #include <type_traits>
 
+#if CUDART_VERSION < 12010
+using cudaKernel_t = struct CUkern_st*;
+#endif
+
 namespace spool::detail::cuda {
 
 /// Each throws an `Error` unless the status is success. `action` follows "cannot".
@@ -18,6 +22,13 @@ void check(cublasStatus_t status, std::string_view action);
 void check(cufftResult status, std::string_view action);
 void check(cusolverStatus_t status, std::string_view action);
 void check(nvrtcResult status, std::string_view action);
+
+inline bool is_out_of_memory(cudaError_t status) { return status == cudaErrorMemoryAllocation; }
+inline bool is_out_of_memory(cublasStatus_t status) { return status == CUBLAS_STATUS_ALLOC_FAILED; }
+inline bool is_out_of_memory(cufftResult status) { return status == CUFFT_ALLOC_FAILED; }
+inline bool is_out_of_memory(cusolverStatus_t status) {
+  return status == CUSOLVER_STATUS_ALLOC_FAILED;
+}
 
 /// False for the status `expected`. Any other failure throws.
 bool succeeded(cudaError_t status, cudaError_t expected, std::string_view action);

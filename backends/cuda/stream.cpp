@@ -6,6 +6,8 @@
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "spool/backends/cuda/kernel_calls.h"
+
 namespace spool::detail::cuda {
 namespace {
 
@@ -42,6 +44,11 @@ cublasStatus_t destroy_between_captures(cublasHandle_t handle) {
 cusolverStatus_t destroy_solver_between_captures(cusolverDnHandle_t handle) {
   const std::lock_guard guard(captures);
   return cusolverDnDestroy(handle);
+}
+
+void between_captures(const std::function<void()>& action) {
+  const std::lock_guard guard(captures);
+  action();
 }
 
 Stream::Stream(const Device& device, Backend& backend)
@@ -117,8 +124,10 @@ void Stream::launch_with(cudaKernel_t kernel, const Grid& grid, const void* argu
   if (grid.blocks > std::numeric_limits<int>::max())
     fail("the call needs {} blocks of threads, which is more than CUDA can launch", grid.blocks);
   void* first = const_cast<void*>(arguments);
-  check(cudaLaunchKernel(kernel, dim3(grid.blocks, grid.layers), grid.threads, &first, 0, handle()),
-        "launch a kernel");
+  const dim3 blocks(grid.blocks, grid.layers);
+  check(
+      again_if_full([&] { return launch_kernel(kernel, blocks, grid.threads, &first, handle()); }),
+      "launch a kernel");
 }
 
 }  // namespace spool::detail::cuda

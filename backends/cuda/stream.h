@@ -16,6 +16,8 @@ using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 cublasStatus_t destroy_between_captures(cublasHandle_t handle);
 /// The same for cuSOLVER, whose handle holds one of cuBLAS.
 cusolverStatus_t destroy_solver_between_captures(cusolverDnHandle_t handle);
+/// The same for any `action` that waits for the whole device.
+void between_captures(const std::function<void()>& action);
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return (count + size - 1) / size;
@@ -48,6 +50,17 @@ class Stream {
     for (cudaStream_t other : others) order(other, handle(), mark_);
     enqueue();
     for (cudaStream_t other : others) order(handle(), other, mark_);
+  }
+
+  /// Makes a call that queues work, and returns its status. The first use of a kernel takes device
+  /// memory to load it, so if there is none, the cached memory is freed and the call is made again.
+  template <class Call>
+  auto again_if_full(const Call& call) const {
+    auto status = call();
+    if (!is_out_of_memory(status) || is_capturing_) return status;
+    cudaGetLastError();
+    cache_.trim();
+    return call();
   }
 
   /// Within `submit`. Every kernel takes one struct.

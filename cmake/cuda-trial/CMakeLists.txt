@@ -1,7 +1,7 @@
 # Builds only if the CUDA Toolkit has all that the backend needs. ../cuda.cmake runs it.
 cmake_minimum_required(VERSION 3.22)
 project(cuda_trial LANGUAGES CXX)
-find_package(CUDAToolkit 13 REQUIRED)
+find_package(CUDAToolkit 12 REQUIRED)
 
 set(kernels ${include_root}/spool/backends/cuda/device/kernels.cu)
 add_custom_command(OUTPUT kernels.fatbin
@@ -9,4 +9,5 @@ add_custom_command(OUTPUT kernels.fatbin
   DEPENDS ${kernels} ${CUDAToolkit_NVCC_EXECUTABLE} VERBATIM)
 
 add_library(trial MODULE libraries.cpp kernels.fatbin)
-target_link_libraries(trial PRIVATE CUDA::cudart CUDA::cublas CUDA::cufft ${CUDA_cusolver_LIBRARY} ${CUDA_nvrtc_LIBRARY})
+target_link_libraries(trial PRIVATE CUDA::cudart CUDA::cublas CUDA::cublasLt CUDA::cufft ${CUDA_cusolver_LIBRARY}
+  ${CUDA_nvrtc_LIBRARY})

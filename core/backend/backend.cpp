@@ -47,6 +47,7 @@ Backend::Backend(Backend& below, detail::Allocator& allocator)
       threads_(below.threads_),
       allows_tf32_(below.allows_tf32_),
       finds_faults_late_(below.finds_faults_late_),
+      prefers_fused_calls_(below.prefers_fused_calls_),
       allocator_(&allocator),
       below_(&below) {}
 

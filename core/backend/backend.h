@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "spool/core/backend/matrix_method.h"
 #include "spool/core/backend/operand.h"
@@ -78,9 +80,34 @@ struct AttentionCall {
   bool causal;          ///< query i sees only the keys up to i
 };
 
+/// Attention with a bias, and with the results from which a kernel that never stores the weights
+/// gets their gradient. All tensors have the leading sizes of the query.
+struct FusedAttentionCall {
+  const AttentionCall& attention;  ///< the other inputs
+  const Tensor& bias;              ///< [..., L, S], added to the scaled scores; or undefined
+  const Tensor& y;                 ///< [..., L, E]
+  /// [..., L, 1], in the compute dtype: the logarithm of each query's sum of exp(score). Only the
+  /// backend that wrote it reads it, so that one may count each row's scores from any level.
+  const Tensor& log_sums;
+};
+
+/// How some of a backend's calls were done.
+struct LibraryUse {
+  std::string method;      ///< such as "convolve"
+  std::string library;     ///< such as "cuDNN"; empty if the method's default form ran
+  std::string reason;      ///< why the default form ran
+  std::int64_t calls = 0;  ///< those that a plan repeats on the device are not counted again
+};
+
+/// What a backend runs on, to send with a bug.
+struct LibraryReport {
+  std::vector<std::string> versions;  ///< a line for the device, and one for each library
+  std::vector<LibraryUse> uses;       ///< so far, of the methods that a library may decline
+};
+
 /// The ways of touching a device's memory. Tensors may have any strides unless a method says
-/// otherwise, and where it computes in f32 they may mix that with the half types. Only `formula` is
-/// ever given a destination that is skipped.
+/// otherwise, and where it computes in f32 they may mix that with the half types. Only `formula`
+/// and `fused_attend_grad` are ever given a destination that is skipped.
 class Backend {
  public:
   explicit Backend(const Device& device, int threads = 1);
@@ -151,6 +178,18 @@ class Backend {
   virtual void attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                            Destination dkey, Destination dvalue);
 
+  /// y [M, N] = x [M, K] weight^T + bias, for `weight` [N, K] and `bias` [N]. No size is 0.
+  virtual void fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                            const Tensor& y);
+  /// Fills `y` and `log_sums`.
+  virtual void fused_attend(const FusedAttentionCall& call);
+  /// Gets the `y` and `log_sums` that `fused_attend` filled, which the default does not read. A
+  /// destination of size 1 on a leading axis, or `dbias` on any axis, gets the sum along it.
+  /// Destinations that are the same tensor are filled in this order.
+  virtual void fused_attend_grad(const FusedAttentionCall& call, const Tensor& dy,
+                                 Destination dquery, Destination dkey, Destination dvalue,
+                                 Destination dbias);
+
   /// The i64 positions that put each row along the last axis in order. Equal elements keep their
   /// order, and NaN is the largest.
   virtual void argsort(const Tensor& x, SortOrder order, const Tensor& positions);
@@ -170,6 +209,9 @@ class Backend {
   /// Gets ready to replay a plan, which outlives the result. By default it is run call by call.
   virtual std::unique_ptr<detail::Routine> prepare(const detail::Plan& plan);
 
+  /// Its libraries, and which calls they have done. By default it is empty.
+  virtual LibraryReport library_report() { return {}; }
+
   /// Whose memory it works on.
   const Device& device() const { return device_; }
 
@@ -181,6 +223,10 @@ class Backend {
   /// Whether a fault in the data may be thrown after the call that met it has returned.
   bool finds_faults_late() const { return finds_faults_late_; }
 
+  /// Whether layers call the `fused_` methods wherever they can. Otherwise they call them only for
+  /// attention with a bias.
+  bool prefers_fused_calls() const { return prefers_fused_calls_; }
+
   /// Tensors from the caching allocator. Strides must leave no gaps.
   Tensor empty(const Shape& shape, DType dtype);
   Tensor empty(const Shape& shape, const Strides& strides, DType dtype);
@@ -191,6 +237,8 @@ class Backend {
   /// Says that this backend will skip the formulas that are marked `is_update`, once it has met a
   /// fault that it has not thrown yet.
   void set_finds_faults_late() { finds_faults_late_ = true; }
+  /// Says that this backend overrides the `fused_` methods with something faster.
+  void set_prefers_fused_calls() { prefers_fused_calls_ = true; }
 
  private:
   friend class Runtime;
@@ -206,6 +254,7 @@ class Backend {
   int threads_;
   bool allows_tf32_ = false;
   bool finds_faults_late_ = false;
+  bool prefers_fused_calls_ = false;
   detail::Allocator* allocator_;  // deletes itself once closed and unused
   Backend* below_ = nullptr;      // of an interceptor, which does not own its allocator
 };

@@ -88,6 +88,26 @@ void Interceptor::attend_grad(const AttentionCall& attention, const Tensor& dy, 
   take(operation::AttendGrad{causal}, {query, key, value, mask, scale, dy}, {dquery, dkey, dvalue});
 }
 
+void Interceptor::fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                               const Tensor& y) {
+  take(operation::FusedLinear{}, {x, weight, bias}, {y});
+}
+
+void Interceptor::fused_attend(const FusedAttentionCall& call) {
+  const auto& [query, key, value, mask, scale, causal] = call.attention;
+  take(operation::FusedAttend{causal}, {query, key, value, mask, scale, call.bias},
+       {call.y, call.log_sums});
+}
+
+void Interceptor::fused_attend_grad(const FusedAttentionCall& call, const Tensor& dy,
+                                    Destination dquery, Destination dkey, Destination dvalue,
+                                    Destination dbias) {
+  const auto& [query, key, value, mask, scale, causal] = call.attention;
+  take(operation::FusedAttendGrad{causal},
+       {query, key, value, mask, scale, call.bias, call.y, call.log_sums, dy},
+       {dquery, dkey, dvalue, dbias});
+}
+
 void Interceptor::argsort(const Tensor& x, SortOrder order, const Tensor& positions) {
   take(operation::Argsort{order}, {x}, {positions});
 }

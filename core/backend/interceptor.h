@@ -21,6 +21,7 @@ class Interceptor : public Backend {
   virtual void handle(const Operation& operation, Inputs inputs, Outputs outputs) = 0;
 
   MemoryBlock allocate(std::int64_t bytes) final { return below().allocate(bytes); }
+  LibraryReport library_report() final { return below().library_report(); }
 
   // Each of these calls `handle`. A method that is missing here arrives as the calls of its
   // default.
@@ -50,6 +51,11 @@ class Interceptor : public Backend {
   void attend(const AttentionCall& attention, const Tensor& y) final;
   void attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
                    Destination dkey, Destination dvalue) final;
+  void fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                    const Tensor& y) final;
+  void fused_attend(const FusedAttentionCall& call) final;
+  void fused_attend_grad(const FusedAttentionCall& call, const Tensor& dy, Destination dquery,
+                         Destination dkey, Destination dvalue, Destination dbias) final;
   void argsort(const Tensor& x, SortOrder order, const Tensor& positions) final;
   void linear_algebra(MatrixMethod method, List<Operand> inputs, List<Destination> outputs) final;
   void scatter(const Tensor& x, int axis, const Tensor& index, const Tensor& y) final;

@@ -81,4 +81,10 @@ void matmul(Backend& backend, const Tensor& a, const Tensor& b, Destination c) {
   }
 }
 
+void Backend::fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const Tensor& y) {
+  copy(*this, bias, y);
+  matmul(x, view::transpose(weight), {y, Request::add});
+}
+
 }  // namespace spool

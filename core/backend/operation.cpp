@@ -61,6 +61,16 @@ struct MethodCall {
   void operator()(operation::AttendGrad attend) const {
     backend.attend_grad(attention(attend.causal), in(5), outputs[0], outputs[1], outputs[2]);
   }
+  void operator()(operation::FusedLinear /*linear*/) const {
+    backend.fused_linear(in(0), in(1), in(2), out(0));
+  }
+  void operator()(operation::FusedAttend attend) const {
+    backend.fused_attend({attention(attend.causal), in(5), out(0), out(1)});
+  }
+  void operator()(operation::FusedAttendGrad attend) const {
+    backend.fused_attend_grad({attention(attend.causal), in(5), in(6), in(7)}, in(8), outputs[0],
+                              outputs[1], outputs[2], outputs[3]);
+  }
   void operator()(operation::Argsort sort) const { backend.argsort(in(0), sort.order, out(0)); }
   void operator()(operation::LinearAlgebra algebra) const {
     backend.linear_algebra(algebra.method, inputs, outputs);
@@ -127,8 +137,9 @@ std::string_view name_of(const Operation& operation) {
   constexpr std::array<std::string_view, std::variant_size_v<Operation> - 1> names = {
       "formula", "matmul", "gather", "scatter_add", "fft", "inverse_fft", "random", "unfold",
       "fold", "convolve", "convolve_input_grad", "convolve_weight_grad", "max_pool",
-      "max_pool_grad", "attend", "attend_grad", "argsort", "linear_algebra", "scatter",
-      "scatter_argmax", "copy_from_host", "copy_to_host", "synchronize"};
+      "max_pool_grad", "attend", "attend_grad", "fused_linear", "fused_attend", "fused_attend_grad",
+      "argsort", "linear_algebra", "scatter", "scatter_argmax", "copy_from_host", "copy_to_host",
+      "synchronize"};
   // clang-format on
   static_assert(!names.back().empty(), "each operation needs a name");
   const auto* exchange = std::get_if<operation::Exchange>(&operation);

@@ -78,6 +78,16 @@ struct Attend {
 struct AttendGrad {
   bool causal;
 };
+/// x, weight, bias -> y
+struct FusedLinear {};
+/// query, key, value, mask, scale, bias -> y, log_sums
+struct FusedAttend {
+  bool causal;
+};
+/// query, key, value, mask, scale, bias, y, log_sums, dy -> dquery, dkey, dvalue, dbias
+struct FusedAttendGrad {
+  bool causal;
+};
 /// x -> positions
 struct Argsort {
   SortOrder order;
@@ -113,10 +123,11 @@ struct Exchange {
   std::shared_ptr<const Action> action;
 };
 
-using Any = std::variant<Map, Product, Gather, ScatterAdd, Fft, InverseFft, Draw, Unfold, Fold,
-                         Convolve, ConvolveInputGrad, ConvolveWeightGrad, MaxPool, MaxPoolGrad,
-                         Attend, AttendGrad, Argsort, LinearAlgebra, Scatter, ScatterArgmax,
-                         CopyFromHost, CopyToHost, Synchronize, Exchange>;
+using Any =
+    std::variant<Map, Product, Gather, ScatterAdd, Fft, InverseFft, Draw, Unfold, Fold, Convolve,
+                 ConvolveInputGrad, ConvolveWeightGrad, MaxPool, MaxPoolGrad, Attend, AttendGrad,
+                 FusedLinear, FusedAttend, FusedAttendGrad, Argsort, LinearAlgebra, Scatter,
+                 ScatterArgmax, CopyFromHost, CopyToHost, Synchronize, Exchange>;
 
 }  // namespace operation
 

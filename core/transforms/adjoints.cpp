@@ -125,6 +125,12 @@ class Adjoint {
         1, [&](Destination db) { matmul(backend_, view::transpose(value(0)), dy_, db); }, leading);
   }
 
+  void operator()(operation::FusedLinear /*linear*/) {
+    add_term(0, [&](Destination dx) { matmul(backend_, dy_, value(1), dx); });
+    add_term(1, [&](Destination dw) { matmul(backend_, view::transpose(dy_), value(0), dw); });
+    add_term(2, [&](Destination dbias) { copy(backend_, dy_, dbias); });
+  }
+
   void operator()(operation::Gather gather) {
     add_term(0, [&](Destination dx) {
       backend_.scatter_add(dy_, {gather.axis, value(1), value(2)}, dx);
@@ -219,6 +225,22 @@ class Adjoint {
     backend_.attend_grad({value(0), value(1), value(2), value(3),
                           step_.inputs[4].number.value_or(0).real(), attend.causal},
                          dy_, targets[0], targets[1], targets[2]);
+    terms_.finish();
+  }
+
+  // Only the gradient's own kernel reads `log_sums`, and a level runs the default form in its
+  // place. So no gradient ever reaches them.
+  void operator()(operation::FusedAttend attend) {
+    const AxisMask leading = (1U << (dy_.rank() - 2)) - 1;
+    const std::array targets = {to(0, leading), to(1, leading), to(2, leading),
+                                to(5, ~AxisMask{0})};
+    const Tensor unread;
+    backend_.Backend::fused_attend_grad({{value(0), value(1), value(2), value(3),
+                                          step_.inputs[4].number.value_or(0).real(), attend.causal},
+                                         value(5),
+                                         unread,
+                                         unread},
+                                        dy_, targets[0], targets[1], targets[2], targets[3]);
     terms_.finish();
   }
 

@@ -78,6 +78,13 @@ class BatchedCall {
     }
   }
 
+  void operator()(operation::FusedLinear /*linear*/) {
+    if (sums_ || (!in_[1].is_batched && !in_[2].is_batched)) return join_images(1);
+    const Tensor& y = out_[0].tensor;
+    copy(backend_, view::unsqueeze(of_all(2), 1), y);
+    matmul(backend_, of_all(0), view::transpose(in_[1].tensor), {y, Request::add});
+  }
+
   void operator()(operation::Gather gather) { index(gather); }
   void operator()(operation::ScatterAdd scatter) { index(scatter); }
 
@@ -88,6 +95,15 @@ class BatchedCall {
   }
   void operator()(operation::Attend /*attend*/) { lead_with_samples(); }
   void operator()(operation::AttendGrad /*attend*/) { lead_with_samples(); }
+  void operator()(operation::FusedAttend /*attend*/) { lead_with_samples(); }
+  void operator()(operation::FusedAttendGrad /*attend*/) {
+    // The operation itself sums over the samples, for an output that has size 1 on their axis.
+    for (Item& y : out_) {
+      if (y.request != Request::skip && !y.is_batched) y.tensor = view::unsqueeze(y.tensor, 0);
+    }
+    sums_ = false;
+    lead_with_samples();
+  }
   void operator()(operation::Argsort /*sort*/) { lead_with_samples(); }
   void operator()(operation::LinearAlgebra /*algebra*/) {
     if (in_.size() < 2 || in_[0].is_batched || sums_) return lead_with_samples();

@@ -23,7 +23,7 @@ bool may_need_value(const OperationStep& step, std::size_t n, unsigned followed)
   if (is_one_of<Fft, InverseFft, Unfold, Fold, MaxPool>(step.operation)) return false;
   if (is_one_of<Gather, ScatterAdd, Scatter>(step.operation))
     return n > 0 || (followed & 0b100) != 0;
-  return std::holds_alternative<Attend>(step.operation) || (followed & ~(1U << n)) != 0;
+  return is_one_of<Attend, FusedAttend>(step.operation) || (followed & ~(1U << n)) != 0;
 }
 
 /// The set of the outputs that depend on a followed input.
@@ -118,7 +118,7 @@ void TrailLevel::transform(Backend& below, const Operation& operation, Inputs in
     issue(below, operation, inputs, left);
 }
 
-// These two have no adjoint among the operations, but the operations of their default forms do.
+// These have no adjoint among the operations, but the operations of their default forms do.
 bool TrailLevel::runs_default_form(Backend& below, const Operation& operation, Inputs inputs,
                                    Outputs outputs) {
   const auto in = [&](std::size_t n) -> const Tensor& { return *inputs[n].tensor(); };
@@ -128,6 +128,13 @@ bool TrailLevel::runs_default_form(Backend& below, const Operation& operation, I
     route(below).Backend::attend_grad(
         {in(0), in(1), in(2), in(3), inputs[4].number().real(), attend->causal}, in(5), outputs[0],
         outputs[1], outputs[2]);
+  } else if (const auto* fused = std::get_if<operation::FusedAttendGrad>(&operation)) {
+    route(below).Backend::fused_attend_grad(
+        {{in(0), in(1), in(2), in(3), inputs[4].number().real(), fused->causal},
+         in(5),
+         in(6),
+         in(7)},
+        in(8), outputs[0], outputs[1], outputs[2], outputs[3]);
   } else {
     return false;
   }

@@ -43,8 +43,19 @@ struct LinearLayer {
     if (keep.wants(1)) keep.input(0);
   }
 
+  /// False if the rows are not one matrix, or there is nothing to multiply.
+  static bool try_fused(Forward& c) {
+    const Tensor& y = c.output();
+    const std::int64_t rows = y.shape().before(-1).count();
+    const std::optional<Tensor> x = view::try_reshape(c.input(0), {rows, c.input(0).size(-1)});
+    if (!x || x->count() == 0 || y.count() == 0) return false;
+    c.backend().fused_linear(*x, c.input(1), c.input(2), view::reshape(y, {rows, y.size(-1)}));
+    return true;
+  }
+
   void forward(Forward& c) const {
     const bool has_bias = c.input(2).defined();
+    if (has_bias && c.backend().prefers_fused_calls() && try_fused(c)) return;
     if (has_bias) c.copy(c.input(2), c.output());
     c.matmul(as_rows(c.input(0)), view::transpose(c.input(1)),
              {as_rows(c.output()), has_bias ? Request::add : Request::write});

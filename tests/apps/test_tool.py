@@ -24,6 +24,17 @@ class Tool(ProgramTest):
         self.assertRegex(self.output("layers"), r"\nshift_relu +data -> output, shift \(hidden\)\n")
         self.assertIn("one of act_v1, act_v2; default act_v1", self.output("layers", "ShiftReLU"))
 
+    def test_check_reports_each_case(self):
+        report = self.output("check", "--small")
+        self.assertRegex(report, r"^Spool [\d.]+ on cpu")
+        self.assertRegex(report, r"\nattention with a mask +bf16 +[1-9]\.\de-0[34] +3e-02 +ok\n")
+        self.assertRegex(report, r"\n(\d\d) of \1 passed\n$")
+
+    def test_check_runs_a_part_in_each_dtype(self):
+        self.assertIn("\n2 of 2 passed\n", self.output("check", "linear of odd"))
+        self.assert_refused(1, "no case has 'nothing' in its name", "check", "nothing")
+        self.assert_refused(1, "there is no device 'tpu'", "check", "--device", "tpu")
+
     def test_inspect_lists_foreign_dtypes_and_escapes_names(self):
         write_tensors(self.folder / "in", {"a\x1b": ROW, "b": ("I8", [], [1])})
         listing = self.output("inspect", "in")
@@ -69,7 +80,7 @@ class Tool(ProgramTest):
         self.assert_refused(2, "--out", "apply", "relu", "--in", "in")
         self.assert_refused(2, "whole number", "apply", "relu", *files, "--seed", -1)
         self.assert_refused(2, "frobnicate", "frobnicate")
-        self.assert_refused(2, "layers, inspect or apply")
+        self.assert_refused(2, "layers, inspect, apply or check")
         self.assertEqual((self.folder / "out").read_text(), "old")
 
 

@@ -47,9 +47,9 @@ add_executable(spool-extension-host cuda/extension/host.cpp)
 target_link_libraries(spool-extension-host PRIVATE ${CMAKE_DL_LIBS})
 add_simulated_test(extension ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} spool-extension-host $<TARGET_FILE:spool-extension>)
 
-# plant(NAME FILE RIGHT WRONG TEST_CASE SYMPTOM) builds a backend in whose FILE the text RIGHT has
-# become WRONG, and checks that a test case then fails with this symptom.
-function(plant name file right wrong test_case symptom)
+# add_changed_backend(NAME FILE RIGHT WRONG) builds a backend, in planted/NAME, in whose FILE the text
+# RIGHT has become WRONG.
+function(add_changed_backend name file right wrong)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cuda_folder}/${file})
   file(READ ${cuda_folder}/${file} text)
@@ -72,6 +72,25 @@ function(plant name file right wrong test_case symptom)
   add_dependencies(planted_${name} spool-cuda)
   set_target_properties(planted_${name} PROPERTIES
     OUTPUT_NAME spool-cuda LIBRARY_OUTPUT_DIRECTORY ${folder} EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+# Before CUDA 12.8, kernels go through the driver. This change is no fault, so the tests must pass.
+add_changed_backend(through-driver kernel_calls.cpp "CUDART_VERSION >= 12080" "0")
+target_compile_options(planted_through-driver PRIVATE -Wno-deprecated-declarations)
+add_simulated_test(through-driver ${CMAKE_CURRENT_BINARY_DIR}/planted/through-driver ${on_device}
+  --source-file=*/cuda/graphs_test.cpp)
+
+# `spool check` passes, and fails on a backend with a planted fault.
+set(check $<TARGET_FILE:spool_program> check --device cuda --small)
+add_backend_test(check ${check})
+add_simulated_test(planted/check ${CMAKE_CURRENT_BINARY_DIR}/planted/lost-bias ${check} "linear of")
+set_tests_properties(cuda/planted/check PROPERTIES PASS_REGULAR_EXPRESSION "WRONG.*1 check.s. failed")
+
+# plant(NAME FILE RIGHT WRONG TEST_CASE SYMPTOM) checks that a test case fails with this symptom on
+# such a backend.
+function(plant name file right wrong test_case symptom)
+  add_changed_backend(${name} ${file} "${right}" "${wrong}")
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name}:${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
   add_simulated_test(planted/${name} ${folder} ${on_device} --test-case=${test_case})
   set_tests_properties(cuda/planted/${name} PROPERTIES PASS_REGULAR_EXPRESSION "(${symptom}).*FAILURE")
 endfunction()
@@ -86,6 +105,12 @@ plant(early-free stream.cpp "Destroyer<cudaStreamSynchronize>()(entry.mapped().g
   "memory is not freed under*" "THREW|NOT correct")
 plant(swapped-operands matmul.cpp "left(b), right(a)" "left(a), right(b)"
   "products of square matrices" "element [0-9]+ is")
+plant(lost-bias linear.cpp "POINTER, bias.address()" "POINTER, weight.address()"
+  "a linear layer adds its bias*" "element [0-9]+ is")
+if(TARGET spool-cudnn)
+  plant(overwritten-gradient convolution.cpp "request == Request::add" "false"
+    "gradients that cuDNN gives*" "element [0-9]+ is")
+endif()
 plant(freed-temporaries graphs.cpp "pool = graph_pool_.lock();" "pool(&allocator_of(*this), [](Allocator*) {});"
   "a graph keeps its temporaries*" "THREW|NOT correct")
 plant(forgotten-fault graphs.cpp "seal();" "(void)seal;"

@@ -45,6 +45,11 @@ class TemporaryFile {
 }  // namespace
 
 std::optional<std::string> compile_library(const std::string& source, std::string& log) {
+  // NVRTC opens its companion by name, and misses it in a toolkit outside the loader's path.
+  if (dlopen("libnvrtc-builtins.so.0.0", RTLD_NOW | RTLD_NOLOAD) == nullptr) {
+    log = "failed to open libnvrtc-builtins.so.0.0";
+    return std::nullopt;
+  }
   const TemporaryFile input(source), output, messages;
   std::ostringstream command;
   command << SIMULATED_COMPILER << " -O0 " << input.path() << " -o " << output.path() << " 2>"
