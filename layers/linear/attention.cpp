@@ -73,7 +73,6 @@ struct AttentionLayer {
     const Tensor& query = c.input(0);
     const Shape& value = c.input(2).shape();
     const Shape weights = checked_weights(query.shape(), c.input(1).shape(), value, c.input(3));
-    if (has_bias(c)) check_bias(c.input(4), weights);
     const Shape y = broadcast_shapes(weights.with(-1, 1), value.with(-2, 1));
     // Heads that were cut out of one row go back into one without a copy.
     const bool keeps_order = query.shape().before(-1) == y.before(-1) && query.strides()[-1] == 1 &&
@@ -82,8 +81,9 @@ struct AttentionLayer {
     const bool has_wide_bias =
         has_bias(c) && is_half(query.dtype()) && c.input(4).dtype() == DType::f32;
     for (int n = 1; has_wide_bias && n <= 2; ++n) c.expect_dtype(n, query.dtype());
-    c.output(y, has_wide_bias ? query.dtype() : c.floating_dtype(),
-             keeps_order ? query.strides() : contiguous_strides(y));
+    const DType dtype = has_wide_bias ? query.dtype() : c.floating_dtype();
+    if (has_bias(c)) check_bias(c.input(4), weights);
+    c.output(y, dtype, keeps_order ? query.strides() : contiguous_strides(y));
   }
 
   void solve(Solving& c) const {

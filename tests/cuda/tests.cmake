@@ -105,7 +105,7 @@ plant(early-free stream.cpp "Destroyer<cudaStreamSynchronize>()(entry.mapped().g
   "memory is not freed under*" "THREW|NOT correct")
 plant(swapped-operands matmul.cpp "left(b), right(a)" "left(a), right(b)"
   "products of square matrices" "element [0-9]+ is")
-plant(lost-bias linear.cpp "POINTER, bias.address()" "POINTER, weight.address()"
+plant(lost-bias linear.cpp "POINTER, bias.address()" "POINTER, (bias.defined() ? weight : x).address()"
   "a linear layer adds its bias*" "element [0-9]+ is")
 if(TARGET spool-cudnn)
   plant(overwritten-gradient convolution.cpp "request == Request::add" "false"
