@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <tuple>
 
 #include "tool/check_cases.h"
 #include "tool/commands.h"
@@ -103,7 +104,8 @@ Verdict judge(const CheckCase& one, DType dtype, Runtime& host) {
 
 void print_library_uses(std::vector<LibraryUse> uses) {
   if (uses.empty()) return;
-  std::ranges::stable_sort(uses, {}, &LibraryUse::method);
+  std::ranges::sort(uses, {},
+                    [](const LibraryUse& use) { return std::tie(use.method, use.reason); });
   fmt::print("\n{:22}{:>6}  {}\n", "method", "calls", "done by");
   for (const auto& [method, library, reason, calls] : uses)
     fmt::print("{:22}{:6}  {}\n", method, calls,

@@ -59,7 +59,7 @@ struct BlasProduct {
   Matrices a, b, c;
   bool transposes_a;
   bool transposes_b;
-  cublasComputeType_t compute;
+  cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
   std::int64_t batch = 1;
   double alpha = 1;
   double beta = 0;
