@@ -24,6 +24,7 @@ function(add_program name folder)
 endfunction()
 
 add_program(spool tool)
+target_compile_definitions(spool_program PRIVATE SPOOL_TOOL_VERSION="${PROJECT_VERSION}")
 add_program(spool-ntm ntm)
 add_program(spool-sketch sketch)
 add_program(spool-bench bench)

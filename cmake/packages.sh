@@ -55,3 +55,9 @@ END
     return 1
   done
 }
+
+# install_cudnn_frontend PIP BUILD puts the headers of NVIDIA's cudnn-frontend where that build looks.
+install_cudnn_frontend() {
+  if [ -d "$2/cudnn-frontend/include" ]; then return; fi
+  "$1" install --quiet --no-deps --target "$2/cudnn-frontend" nvidia-cudnn-frontend==1.18.0
+}

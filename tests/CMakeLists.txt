@@ -72,7 +72,8 @@ endif()
 
 # The C++ on each of these pages, block after block, is one program.
 foreach(page README.md docs/tutorial.md docs/guide.md docs/derivatives.md docs/replay.md docs/debugging.md docs/writing-a-layer.md
-    docs/writing-a-backend.md docs/cuda.md docs/data-parallel.md docs/onnx.md docs/buffers.md docs/watching.md)
+    docs/writing-a-backend.md docs/cuda.md docs/cuda-libraries.md docs/data-parallel.md
+    docs/onnx.md docs/buffers.md docs/watching.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   set(code "")

@@ -54,12 +54,39 @@ TEST_SUITE("simulated") {
       return numbers(compute());
     };
     CHECK(on_full_device([] { return matmul(ones({1, 2}), ones({2, 1})); }) == Numbers{2});
+    CHECK(on_full_device([] { return linear(ones({1, 2}), ones({2, 2}), ones({2})); }) ==
+          Numbers{3, 3});
+    CHECK(on_full_device([] { return conv2d(ones({1, 2, 1, 1}), ones({1, 2, 1, 1})); }) ==
+          Numbers{2});
     CHECK(on_full_device([] { return rfft(ones({2})); }) == Numbers{2, 0, 0, 0});
     CHECK(on_full_device([] { return sum(cholesky(eye(64))); }) == Numbers{64});
     CHECK(on_full_device([] {
             auto twice = replay([](const Tensor& x) { return x + x; });
             return twice(twice(ones({1})));
           }) == Numbers{4});
+  }
+
+  TEST_CASE("a library that has started gets the cached memory, or says that there is none") {
+    Runtime runtime({.device = tested_device()});
+    const RuntimeScope scope(runtime);
+    const auto check = [&](const std::function<Tensor(std::int64_t)>& compute) {
+      CHECK_VALUES(compute(2), {2});
+      for (const std::int64_t size : {2, 3}) {  // a call that it knows, and a new one
+        const FullDevice full;
+        CHECK_VALUES(compute(size), {static_cast<double>(size)});
+      }
+      runtime.release_cached_memory();
+      const std::size_t unused = FullDevice::leave_unused(1 << 19);
+      const std::string error = error_of([&] { compute(4); });
+      FullDevice::leave_unused(unused);
+      CHECK_MESSAGE(error.find("out of memory") != std::string::npos, error);
+      CHECK_VALUES(compute(4), {4});
+    };
+    check([](std::int64_t n) { return matmul(ones({1, n}), ones({n, 1})); });
+    check([](std::int64_t n) { return mean(linear(ones({1, n}), ones({2, n}), zeros({2}))); });
+    check([](std::int64_t n) { return conv2d(ones({1, n, 1, 1}), ones({1, n, 1, 1})); });
+    check([](std::int64_t n) { return round(max(rfft(ones({n})))); });
+    check([](std::int64_t n) { return max(cholesky(eye(64))) * n; });
   }
 
   TEST_CASE("a runtime may end while another device is current") {

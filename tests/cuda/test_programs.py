@@ -158,11 +158,19 @@ class Tool(ProgramTest):
         self.assertEqual(result.returncode, 1)
         self.assertRegex(result.stderr, r"cannot open the device 'cuda': .*(Driver|NoDevice|Stub)")
 
+    def test_the_backend_works_without_cudnn(self):
+        (self.folder / "libspool-cudnn.so").write_text("not a library")
+        path = {"LD_LIBRARY_PATH": f"{self.folder}:{os.environ['LD_LIBRARY_PATH']}"}
+        result = self.start("check", "depthwise", "--small", "--device=cuda", env=os.environ | path)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        self.assertRegex(result.stdout, r"\nconvolve +\d+ +its default form: cuDNN is absent")
+
     def test_broken_cuda_libraries_leave_the_cpu_working(self):
-        (self.folder / "libcudart.so.13").write_text("not a library")
+        for version in (12, 13):
+            (self.folder / f"libcudart.so.{version}").write_text("not a library")
         result = self.relu("cuda", LD_LIBRARY_PATH=self.folder)
         self.assertEqual(result.returncode, 1)
-        self.assertRegex(result.stderr, "there is no device 'cuda'.*libcudart.so.13")
+        self.assertRegex(result.stderr, "there is no device 'cuda'.*libcudart.so.1")
         self.assertEqual(self.relu("cpu", LD_LIBRARY_PATH=self.folder).returncode, 0)
 
 

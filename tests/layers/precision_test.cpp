@@ -11,7 +11,8 @@ TEST_CASE("attention with dropout keeps its scores in f32") {
   const Tensor k = cast(normal({2, 8, 16}, 0, 6), DType::bf16);
   const Tensor dropped = attention(q, k, k, {.dropout = 1e-9});
   CHECK(dropped.dtype() == DType::bf16);
-  CHECK_CLOSE(dropped, 0x1p-8, numbers(attention(q, k, k)));
+  const Tensor wide = cast(k, DType::f32);
+  CHECK_CLOSE(dropped, 0x1p-8, numbers(attention(cast(q, DType::f32), wide, wide)));
 }
 
 TEST_CASE("a recurrent module's states and gradients survive many steps of bf16 data" * heavy) {

@@ -179,7 +179,8 @@ TEST_CASE("a plan gathers a recurrent weight's gradient, in little more memory t
     tape.backward(sum(state));
   });
   step(ones({8, 32}));
-  const std::int64_t products = lines_with(step.describe_last_plan(), "matmul");
+  const std::string plan = step.describe_last_plan();
+  const std::int64_t products = lines_with(plan, "matmul") + lines_with(plan, "fused_linear");
   CHECK_GE(products, 399);
   CHECK_LT(products, 425);
   CHECK_LE(step.statistics().planned_bytes, step.statistics().live_bytes * 6 / 5);

@@ -82,6 +82,7 @@ cufftResult execute(cufftHandle handle, cufftType type, Real* signal, Complex* s
     const auto addresses =
         reinterpret_cast<std::uintptr_t>(signal) | reinterpret_cast<std::uintptr_t>(spectrum);
     if (addresses % sizeof(Complex) != 0) return CUFFT_INVALID_VALUE;
+    if (!library_has_room()) return CUFFT_ALLOC_FAILED;
     const auto transform = [=] {
       const Locked device;
       if (!device->reach(signal, plan.batch * plan.size * sizeof(Real)) ||

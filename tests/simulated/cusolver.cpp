@@ -54,6 +54,7 @@ cusolverStatus_t queue(cusolverDnHandle_t handle, const std::vector<Matrix>& use
     *info = compute();
     return cudaSuccess;
   };
+  if (!library_has_room()) return CUSOLVER_STATUS_ALLOC_FAILED;
   return Locked()->enqueue(handle->stream, work) == cudaSuccess ? CUSOLVER_STATUS_SUCCESS
                                                                 : CUSOLVER_STATUS_EXECUTION_FAILED;
 }
@@ -210,10 +211,12 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
   return CUSOLVER_STATUS_SUCCESS;
 }
 
+#if CUDART_VERSION >= 12020
 cusolverStatus_t cusolverDnSetDeterministicMode(cusolverDnHandle_t /*handle*/,
                                                 cusolverDeterministicMode_t /*mode*/) {
   return CUSOLVER_STATUS_SUCCESS;
 }
+#endif
 
 cusolverStatus_t cusolverDnDpotrf_bufferSize(cusolverDnHandle_t, cublasFillMode_t, int, double*,
                                              int, int* Lwork) {

@@ -13,10 +13,11 @@ Arrays attended(In in, double scale, Sees sees) {
   const std::int64_t keys = in[1].size(-2);
   const Array terms = tabulate(with(query.shape, last, keys), [&](const Index& i) {
     if (sees == Sees::masked ? in[3].at(i) == 0 : i[last] > i[last - 1]) return 0.0;
-    return std::exp(scale * sum_over(query.size(-1), [&](std::int64_t d) {
-                      return query.at(with(i, last, d)) *
-                             in[1].at(with(with(i, last - 1, i[last]), last, d));
-                    }));
+    const double bias = in.size() > 4 ? in[4].at(i) : 0;
+    return std::exp(bias + scale * sum_over(query.size(-1), [&](std::int64_t d) {
+                             return query.at(with(i, last, d)) *
+                                    in[1].at(with(with(i, last - 1, i[last]), last, d));
+                           }));
   });
   return {tabulate(with(query.shape, last, in[2].size(-1)), [&](const Index& i) {
     const double total = sum_over(keys, [&](std::int64_t s) { return terms.at(with(i, last, s)); });
@@ -71,6 +72,11 @@ Rows linear_rows() {
       {"attention causal=True",
        {{{B, 5, N}}, {{B, 5, N}}, {{B, 5, 3}}, none},
        [](In in) { return attended(in, 1 / std::sqrt(in[0].size(-1)), Sees::earlier); }},
+      {"biased_attention scale=0.25",
+       {{{B, 2, 3, 4}}, {{1, N, 4}}, {{B, 2, N, 2}}, {{3, N}, flag}, {{2, 1, N}}},
+       [](In in) { return attended(in, 0.25, Sees::masked); },
+       {{"bias must be floating and broadcast to [2, 2]",
+         {{{2, 3}}, {{2, 3}}, {{2, 3}}, none, {{3}}}}}},
       {"embedding",
        {{{B, 4}, index_below_5}, {{5, N}}},
        [](In in) {
