@@ -6,6 +6,7 @@
 #include "spool/backends/cpu/formula/compile.h"
 #include "spool/backends/cpu/formula/sweep.h"
 #include "spool/backends/cpu/formula/transposing.h"
+#include "spool/backends/cpu/large_formula.h"
 #include "spool/core/formula/unmet.h"
 #include "spool/core/tensor/view.h"
 
@@ -91,6 +92,7 @@ void Evaluator::run(const FormulaCall& call, int threads) {
     }
   }
   Signature signature = signature_of(call, layout, starts);
+  if (signature.has(Signature::streaming) && run_large_formula(call, threads)) return;
   const KernelSet& kernels = signature.has(Signature::doubles) ? doubles_ : singles_;
   const Tiling tiling(layout, kernels.lanes, call.formula.has_rows());
   signature.set_kernels(kernels);
