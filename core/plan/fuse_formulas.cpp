@@ -47,9 +47,29 @@ bool may_get_rows(const Call& plain, const Call& other) {
   return !plain.may_fail && !(has_axis(other.map().along, 0) && other.map().shape->count() > 4096);
 }
 
+/// Whether it goes over its rows once, and keeps only their totals.
+bool only_totals(const Call& call) {
+  std::vector<bool> follows_total;
+  for (const ir::Instruction& instruction : call.map().formula->program().code) {
+    const bool has_total = std::ranges::any_of(
+        instruction.arguments, [&](int source) { return source >= 0 && follows_total[source]; });
+    if (has_total && is_reduction(instruction.op)) return false;
+    follows_total.push_back(has_total || is_reduction(instruction.op));
+  }
+  const Shape totals = collapse(*call.map().shape, call.map().along);
+  return !call.may_fail && std::ranges::all_of(call.outputs, [&](const Access& output) {
+    return output.has_data() && output.shape() == totals;
+  });
+}
+
 class Fusion {
  public:
-  explicit Fusion(Plan& plan) : plan_(plan) {}
+  // The host's machine code cannot round, so there a formula that did would be left to the
+  // interpreter.
+  Fusion(Plan& plan, const PassOptions& options)
+      : plan_(plan),
+        is_on_device_(options.is_on_device()),
+        empty_(is_on_device_ ? FusedFormula::rounding(plan) : FusedFormula()) {}
 
   void add(Call call) {
     Group next(std::move(call));
@@ -76,6 +96,8 @@ class Fusion {
         fault_orders(plan_, a, b) || !share_a_buffer(a, b))
       return false;
     if (earlier.has_rows == later.has_rows) return a.map().along == b.map().along;
+    // A device stores the elements while it sums them, and so need not read them back.
+    if (is_on_device_ && later.has_rows && !a.may_fail && only_totals(b)) return true;
     return earlier.has_rows ? may_get_rows(b, a) : may_get_rows(a, b);
   }
 
@@ -93,8 +115,8 @@ class Fusion {
     return true;
   }
 
-  static bool merge(Group& group, const Group& next) {
-    auto fused = std::make_unique<FusedFormula>(group.fused ? *group.fused : FusedFormula());
+  bool merge(Group& group, const Group& next) const {
+    auto fused = std::make_unique<FusedFormula>(group.fused ? *group.fused : empty_);
     if ((!group.fused && !fused->append(group.single)) || !fused->append(next.single)) return false;
     group.fused = std::move(fused);
     group.buffers |= next.buffers;
@@ -123,13 +145,15 @@ class Fusion {
   }
 
   Plan& plan_;
+  bool is_on_device_;
+  FusedFormula empty_;
   std::deque<Group> groups_;
 };
 
 }  // namespace
 
-void fuse_formulas(Plan& plan) {
-  Fusion fusion(plan);
+void fuse_formulas(Plan& plan, const PassOptions& options) {
+  Fusion fusion(plan, options);
   for (Call& call : std::exchange(plan.calls, {})) fusion.add(std::move(call));
   fusion.finish_all_but(0);
 }

@@ -14,6 +14,12 @@ constexpr std::size_t crowded_inputs = 6;
 
 }  // namespace
 
+FusedFormula FusedFormula::rounding(Catalog& catalog) {
+  FusedFormula formula;
+  formula.catalog_ = &catalog;
+  return formula;
+}
+
 int FusedFormula::add(const ir::Instruction& instruction) {
   const ProgramBuilder builder(program_);
   return ProgramBuilder::instruction_of(ProgramBuilder::append(instruction));
@@ -29,14 +35,23 @@ int FusedFormula::input_for(const Access& access) {
   return number;
 }
 
+// `round_like` names its dtype by an input, which needs no data.
+std::optional<int> FusedFormula::rounded(int value, DType dtype) {
+  if (catalog_ == nullptr || !is_floating(dtype)) return std::nullopt;
+  return add({.op = ir::Op::round_like,
+              .arguments = {value, -1, -1},
+              .number = input_for({catalog_->geometry(dtype, {}, {})})});
+}
+
 std::optional<int> FusedFormula::load(const Access& access) {
   for (std::size_t n = 0; n < call_.outputs.size(); ++n) {
     if (!may_overlap(access, call_.outputs[n])) continue;
     const DType dtype = access.dtype();
     const bool is_exact = dtype == (is_in_doubles_ ? DType::f64 : DType::f32) ||
                           dtype == DType::i64 || dtype == DType::boolean;
-    if (!is_exact || !is_same(access, call_.outputs[n])) return std::nullopt;
-    return program_.outputs[n];
+    if ((!is_exact && catalog_ == nullptr) || !is_same(access, call_.outputs[n]))
+      return std::nullopt;
+    return is_exact ? program_.outputs[n] : rounded(program_.outputs[n], dtype);
   }
   return add({.op = ir::Op::input, .number = input_for(access)});
 }
@@ -83,13 +98,16 @@ bool FusedFormula::append(const Call& call) {
   renamed.reserve(source.code.size());
   for (ir::Instruction instruction : source.code) {
     for (int& argument : instruction.arguments) argument = argument < 0 ? -1 : renamed[argument];
-    if (instruction.op == ir::Op::input) {
-      const std::optional<int> value = load(call.inputs[instruction.number]);
+    if (instruction.op == ir::Op::input || instruction.op == ir::Op::round_like) {
+      const Access& input = call.inputs[instruction.number];
+      if (instruction.op == ir::Op::round_like && input.geometry == nullptr) return false;
+      const std::optional<int> value = instruction.op == ir::Op::input
+                                           ? load(input)
+                                           : rounded(instruction.arguments[0], input.dtype());
       if (!value) return false;
       renamed.push_back(*value);
       continue;
     }
-    if (instruction.op == ir::Op::round_like) return false;
     if (instruction.op == ir::Op::require)
       instruction.number += static_cast<int>(program_.messages.size());
     renamed.push_back(add(instruction));

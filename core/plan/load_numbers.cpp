@@ -1,12 +1,24 @@
 // Each variable has two words: its i64 or f64, and then its f32. A formula must read the one of its
 // own precision, since a tensor of f64, unlike a number, makes the whole formula f64.
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "spool/core/plan/passes.h"
 
 namespace spool::detail {
+namespace {
+
+/// Whether the formula rounds to the dtype of input `n`, which a tensor in its place would change.
+bool rounds_like(const Call& call, std::size_t n) {
+  return std::ranges::any_of(call.map().formula->program().code, [&](const ir::Instruction& step) {
+    return step.op == ir::Op::round_like && std::cmp_equal(step.number, n);
+  });
+}
+
+}  // namespace
 
 void load_numbers(Plan& plan) {
   std::unordered_map<const Variable*, std::int64_t> offsets;
@@ -14,11 +26,12 @@ void load_numbers(Plan& plan) {
   plan.buffers[plan.number_buffer].reach = {0, 16 * std::ssize(offsets)};
 
   for (Call& call : plan.calls) {
-    if (!takes_numbers(call)) continue;
+    if (!call.is_map()) continue;
     const int rank = call.map().shape->rank();
     const DType real = is_in_doubles(call) ? DType::f64 : DType::f32;
-    for (Access& input : call.inputs) {
-      if (input.number == nullptr || input.variable == nullptr) continue;
+    for (std::size_t n = 0; n < call.inputs.size(); ++n) {
+      Access& input = call.inputs[n];
+      if (input.number == nullptr || input.variable == nullptr || rounds_like(call, n)) continue;
       const DType dtype = input.number->is_integer() ? DType::i64 : real;
       input = {plan.geometry(dtype, Shape::filled(rank, 1), Shape::filled(rank, 0)),
                offsets.at(input.variable) + (dtype == DType::f32 ? 8 : 0), plan.number_buffer};
