@@ -2,15 +2,17 @@
 //
 // A graph has its addresses built in. So buffers that move from run to run are copied to and from
 // fixed ones, and the backend's temporaries come from a pool that only graphs use. Nothing can be
-// compiled, planned or allocated during a capture, so the first run is made call by call, which
-// leaves all of that ready, and is captured afterwards.
+// compiled, planned or allocated during a capture, so the first run is made launch by launch,
+// which leaves all of that ready, and is captured afterwards.
 
 #include <algorithm>
 #include <optional>
 
 #include "spool/backends/cuda/cuda_backend.h"
+#include "spool/backends/cuda/half_copies.h"
+#include "spool/backends/cuda/section.h"
 #include "spool/core/backend/allocator.h"
-#include "spool/core/plan/plan.h"
+#include "spool/core/plan/launch_log.h"
 
 namespace spool::detail::cuda {
 
@@ -31,35 +33,35 @@ class GraphRoutine final : public Routine {
   void run(Backend& /*backend*/, std::span<const Tensor> buffers) override {
     fix_restless(buffers);
     std::vector<Tensor> used(buffers.begin(), buffers.end());
-    std::vector<const Tensor*> all;
     std::vector<void*> addresses;
     for (std::size_t n = 0; n < used.size(); ++n) {
       if (fixed_[n].defined()) used[n] = fixed_[n];
       if (fixed_[n].defined() && plan_.buffers[n].role != Buffer::Role::result)
         move(n, buffers[n], fixed_[n]);
-      all.push_back(&used[n]);
       addresses.push_back(used[n].has_data() ? used[n].address() : nullptr);
     }
-    if (addresses_ == addresses) {
-      for (const Stretch& stretch : stretches_) {
-        if (stretch.graph)
-          backend_.stream_.submit(all, [&] { backend_.stream_.launch(stretch.graph); });
-        if (stretch.then != nullptr) issue(backend_, *stretch.then, used);
-      }
-    } else {
+    if (addresses_ != addresses || !copies_->suit(used)) {
       addresses_.reset();
+      keep_half_copies(used);
+    }
+    copies_->refresh(backend_, used);
+    copies_->append_to(used);
+    if (addresses_ && launch_log == nullptr) {
+      launch_graphs(used);
+    } else {
       run_and_capture(used);
       addresses_ = std::move(addresses);
     }
-    for (std::size_t n = 0; n < used.size(); ++n) {
+    for (std::size_t n = 0; n < buffers.size(); ++n) {
       if (fixed_[n].defined() && plan_.buffers[n].is_written) move(n, fixed_[n], buffers[n]);
     }
+    copies_->mark_fresh();
   }
 
  private:
   struct Stretch {
     Graph graph;
-    const Call* then;
+    std::optional<Call> then;
   };
 
   /// While it lives, all that the backend takes for a call stays reserved for the routine.
@@ -111,25 +113,76 @@ class GraphRoutine final : public Routine {
     });
   }
 
+  /// Of the weights that stay where they are.
+  void keep_half_copies(std::span<const Tensor> buffers) {
+    std::vector<std::size_t> places;
+    for (std::size_t n = 0; n < plan_.half_copies.size(); ++n) {
+      const int weight = plan_.calls[plan_.half_copies[n].cast].inputs[0].buffer;
+      if (!fixed_[weight].defined()) places.push_back(n);
+    }
+    copies_ = std::make_unique<HalfCopies>(backend_, plan_, buffers, places);
+  }
+
+  void launch_graphs(std::span<const Tensor> buffers) const {
+    std::vector<const Tensor*> all;
+    for (const Tensor& buffer : buffers) all.push_back(&buffer);
+    for (const Stretch& stretch : stretches_) {
+      if (stretch.graph)
+        backend_.stream_.submit(all, [&] { backend_.stream_.launch(stretch.graph); });
+      if (stretch.then) issue(backend_, *stretch.then, buffers);
+    }
+  }
+
+  struct ReadySection {
+    const Call* first;
+    SectionLaunches launches;
+  };
+
+  std::vector<ReadySection> sections_of(std::span<const Call> calls,
+                                        std::span<const Tensor> buffers,
+                                        PlanKernels& kernels) const {
+    std::vector<ReadySection> sections;
+    for (auto first = calls.begin(); first != calls.end();) {
+      const auto last = std::find_if(first + 1, calls.end(), [&](const Call& call) {
+        return call.section < 0 || call.section != first->section;
+      });
+      sections.push_back(
+          {&*first,
+           {{first, last}, buffers, backend_.resident_blocks_, backend_.faults_, kernels}});
+      first = last;
+    }
+    return sections;
+  }
+
   void run_and_capture(std::span<const Tensor> buffers) {
+    Stream& stream = backend_.stream_;
+    const std::vector<Call> calls = copies_->calls();
+    PlanKernels kernels(stream, backend_.architecture_);
+    const std::vector<ReadySection> sections = sections_of(calls, buffers, kernels);
+    kernels.compile();
+
     const Reserving reserving(*this);
     const auto seal = [&] {
       backend_.launch("seal_fault", {1, 1}, {}, backend_.faults_.observer());
     };
-    for (const Call& call : plan_.calls) issue(backend_, call, buffers);
+    for (const ReadySection& section : sections) section.launches.launch(backend_, stream);
+    if (launch_log != nullptr) launch_log->begin(std::nullopt);
     seal();
+    if (addresses_) return;  // it has its graphs, and ran so only for the log
+
     stretches_.clear();
-    for (auto first = plan_.calls.begin(); first != plan_.calls.end();) {
-      const auto last = std::ranges::find_if(first, plan_.calls.end(), needs_host);
-      Stretch stretch{nullptr, last != plan_.calls.end() ? &*last : nullptr};
+    for (auto first = sections.begin(); first != sections.end();) {
+      const auto last = std::find_if(first, sections.end(), [](const ReadySection& section) {
+        return needs_host(*section.first);
+      });
+      Stretch& stretch = stretches_.emplace_back();
       if (first != last) {
-        stretch.graph = backend_.stream_.capture([&] {
-          for (; first != last; ++first) issue(backend_, *first, buffers);
+        stretch.graph = stream.capture([&] {
+          for (; first != last; ++first) first->launches.capture(backend_, stream);
           seal();
         });
       }
-      if (stretch.then != nullptr) ++first;
-      stretches_.push_back(std::move(stretch));
+      if (last != sections.end()) stretch.then = *first++->first;
     }
   }
 
@@ -141,6 +194,7 @@ class GraphRoutine final : public Routine {
   std::vector<int> moves_;                       // how often each of the others has
   std::optional<std::vector<void*>> addresses_;  // of the buffers in the graphs, once there are any
   std::vector<Stretch> stretches_;
+  std::unique_ptr<HalfCopies> copies_;
 };
 
 // A backend's graphs run one after another, so they can share their temporaries.

@@ -5,6 +5,7 @@
 #include "spool/backends/cuda/cuda_backend.h"
 #include "spool/backends/cuda/device/kernel_arguments.h"
 #include "spool/core/backend/staging.h"
+#include "spool/core/tensor/view.h"
 
 namespace spool::detail::cuda {
 namespace {
@@ -18,6 +19,12 @@ struct Lists {
 template <class T>
 T* data_if_defined(const Tensor& tensor) {
   return tensor.defined() ? data_of<T>(tensor) : nullptr;
+}
+
+/// A launch names its tensors, which a log counts in full. This view of `table` has only as many
+/// positions as an index can pick from it.
+Tensor picked_part(const Tensor& table, int axis, const Tensor& index) {
+  return view::slice(table, axis, 0, std::min(table.size(axis), index.count()));
 }
 
 /// A stable merge sort of the positions. Those out of range end up in no list.
@@ -64,9 +71,10 @@ void copy_rows(CudaBackend& backend, const Tensor& x, int axis, const Lists& lis
     std::int64_t unit = 16;
     while (bytes % unit != 0 || !is_aligned(source, unit) || !is_aligned(target, unit)) unit /= 4;
     rows.inner = bytes / unit;
+    const Tensor read = picked_part(source, axis, lists.index);
     backend.launch(fmt::format("copy_rows_{}", unit),
-                   grid_for(rows.outer * rows.targets * rows.inner),
-                   {&source, &target, &lists.index}, rows);
+                   grid_for(rows.outer * rows.targets * rows.inner), {&read, &target, &lists.index},
+                   rows);
   });
 }
 
@@ -80,8 +88,8 @@ void sum_lists(CudaBackend& backend, const Tensor& x, const Indexing& indexing, 
   const Tensor scale = indexing.scale.defined() ? packed(backend, indexing.scale, dtype) : Tensor();
   const Strides strides = contiguous_strides(y.tensor().shape());
   with_staged_output(backend, y, strides, dtype, [&](Destination target) {
-    MoveRows rows =
-        rows_between(source, target.tensor(), resolve_axis(indexing.axis, x.shape()), lists);
+    const int axis = resolve_axis(indexing.axis, x.shape());
+    MoveRows rows = rows_between(source, target.tensor(), axis, lists);
     rows.scale = data_if_defined<void>(scale);
     rows.adds = target.request() == Request::add;
 
@@ -96,9 +104,12 @@ void sum_lists(CudaBackend& backend, const Tensor& x, const Indexing& indexing, 
     rows.depth =
         static_cast<int>(std::clamp<std::int64_t>(std::min(room, spare), 1, MoveRows::most_depth));
     const std::int64_t groups = divide_up(rows.outer, rows.depth);
+    const Tensor read = picked_part(source, axis, lists.index);
+    const Tensor written =
+        rows.adds ? picked_part(target.tensor(), axis, lists.index) : target.tensor();
     backend.launch(fmt::format("sum_{}lists_{}", stages ? "staged_" : "", dtype),
                    stages ? Grid{groups} : grid_for(groups * rows.targets * rows.inner),
-                   {&source, &target.tensor(), &scale, &lists.index}, rows);
+                   {&read, &written, rows.adds ? &written : nullptr, &scale, &lists.index}, rows);
   });
 }
 

@@ -24,4 +24,14 @@ SIMULATE(sum_staged_lists_f32);
 SIMULATE(sum_staged_lists_f64);
 SIMULATE(fold_f32);
 SIMULATE(fold_f64);
+#define SIMULATE_POOLING(suffix) \
+  SIMULATE(max_pool_##suffix);   \
+  SIMULATE(max_pool_grad_##suffix)
+SIMULATE_POOLING(f16_1);
+SIMULATE_POOLING(f16_8);
+SIMULATE_POOLING(bf16_1);
+SIMULATE_POOLING(bf16_8);
+SIMULATE_POOLING(f32_1);
+SIMULATE_POOLING(f32_4);
+SIMULATE_POOLING(f64_1);
 SIMULATE(draw);

@@ -62,7 +62,7 @@ bool can_launch(dim3 grid, dim3 block, const Kernel& kernel) {
   const unsigned long threads = 1UL * block.x * block.y * block.z;
   return threads >= 1 && threads <= 1024 && block.z <= 64 && grid.x >= 1 && grid.x < 1U << 31 &&
          grid.y >= 1 && grid.y <= 65535 && grid.z >= 1 && grid.z <= 65535 &&
-         kernel.argument_size <= 32764;
+         kernel.argument_size <= 4096;  // more needs CUDA 12.1 and its driver
 }
 
 std::pair<const char*, const char*> words_for(cudaError_t error) {
@@ -118,7 +118,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
   switch (attr) {
     case cudaDevAttrComputeCapabilityMajor: *value = architecture() / 10; break;
     case cudaDevAttrComputeCapabilityMinor: *value = architecture() % 10; break;
-    case cudaDevAttrMultiProcessorCount: *value = 2; break;
+    case cudaDevAttrMultiProcessorCount: *value = does_work() ? 2 : 132; break;
     case cudaDevAttrMaxThreadsPerMultiProcessor: *value = 2048; break;
     default: return noted(cudaErrorNotSupported);
   }
@@ -175,6 +175,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaM
       !is_pinned(on_host, count))
     return noted(cudaErrorNotSupported);
   if (!device->memory.holds(on_device, count)) return noted(cudaErrorInvalidValue);
+  if (!does_work() && kind == cudaMemcpyDeviceToHost) std::memset(dst, 0, count);
   return noted(device->enqueue(stream, [=] {
     if (!is_pinned(on_host, count) || !Locked()->reach(on_device, count))
       return cudaErrorIllegalAddress;
@@ -252,12 +253,15 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJi
                                 unsigned /*numJitOptions*/, cudaLibraryOption*, void**,
                                 unsigned /*numLibraryOptions*/) {
   if (breaks_capture()) return noted(cudaErrorStreamCaptureUnsupported);
-  *library = static_cast<cudaLibrary_t>(load_library(code));
+  static char no_code = 0;
+  *library = static_cast<cudaLibrary_t>(does_work() ? load_library(code) : &no_code);
   return noted(*library != nullptr ? cudaSuccess : cudaErrorInvalidKernelImage);
 }
 
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* pKernel, cudaLibrary_t library, const char* name) {
-  *pKernel = static_cast<cudaKernel_t>(dlsym(library, ("simulated_" + std::string(name)).c_str()));
+  static Kernel idle{nullptr, [](void* /*argument*/) {}, sizeof(void*), nullptr, nullptr};
+  *pKernel = static_cast<cudaKernel_t>(
+      does_work() ? dlsym(library, ("simulated_" + std::string(name)).c_str()) : &idle);
   return noted(*pKernel != nullptr ? cudaSuccess : cudaErrorSymbolNotFound);
 }
 

@@ -2,13 +2,18 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <string_view>
 
 namespace simulated {
 namespace {
 
 /// It is never destroyed, since a program's globals may free their memory at exit.
 Device& the_device() {
-  static Device& device = *new Device;
+  static Device& device = []() -> Device& {
+    auto* made = new Device;
+    if (!does_work()) made->memory.leave_unused(std::size_t{80} << 30);
+    return *made;
+  }();
   return device;
 }
 
@@ -30,6 +35,11 @@ extern "C" std::size_t simulated_leave_unused(std::size_t bytes) {
   return Locked()->memory.leave_unused(bytes);
 }
 
+bool does_work() {
+  static const char* const setting = std::getenv("SIMULATED_WORK");
+  return setting == nullptr || std::string_view(setting) != "off";
+}
+
 bool library_has_room() { return Locked()->memory.unused() >= 1 << 20; }
 
 Locked::Locked() : device_(the_device()), guard_(device_.mutex) {}
@@ -41,11 +51,11 @@ cudaError_t Device::enqueue(cudaStream_t stream, Work work) {
     return cudaErrorInvalidResourceHandle;
   if (stream->capture != nullptr) {
     if (stream->capture->is_invalid) return cudaErrorStreamCaptureInvalidated;
-    stream->capture->nodes.push_back(std::move(work));
+    stream->capture->add(std::move(work));
     return cudaSuccess;
   }
   ++submissions;
-  stream->queue.push_back(std::move(work));
+  if (does_work()) stream->queue.push_back(std::move(work));
   return cudaSuccess;
 }
 

@@ -16,13 +16,24 @@
 using Work = std::function<cudaError_t()>;
 
 // The types behind CUDA's handles. Streams are kept for good, since events may outlive them.
-struct CUgraph_st {
-  int device = 0;
-  std::vector<Work> nodes;
-  bool is_invalid = false;
+struct CUgraphNode_st {
+  Work work;
+  int depth;  // one more than that of any node that it waits for
 };
 
-struct CUgraphExec_st : CUgraph_st {};
+struct CUgraph_st {
+  int device = 0;
+  std::deque<CUgraphNode_st> nodes{};
+  std::vector<CUgraphNode_st*> awaited{};  // by the next node to be captured
+  bool is_invalid = false;
+
+  void add(Work work);
+};
+
+struct CUgraphExec_st {
+  int device;
+  std::vector<Work> work;  // in the order in which it runs
+};
 
 struct CUstream_st {
   int device = 0;
@@ -43,6 +54,10 @@ struct CUevent_st {
 namespace simulated {
 
 inline thread_local int current_device = 0;
+
+/// False if SIMULATED_WORK is "off". The device then has the size of an H100, but compiles nothing,
+/// runs nothing and reads as zeros, so a program of any size can show what it would launch.
+bool does_work();
 
 /// What this thread is capturing.
 inline thread_local CUgraph_st* own_capture = nullptr;
@@ -79,6 +94,7 @@ struct Device {
   cudaError_t failure = cudaSuccess;
   long waits = 0;
   long submissions = 0;  // of work or of a whole graph
+  long nodes_abreast = 0;
 };
 
 /// Holds the device's lock until the end of the expression, or of its scope.

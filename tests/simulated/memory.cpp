@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "device.h"
+
 namespace simulated {
 namespace {
 
@@ -30,9 +32,11 @@ void* Memory::allocate(std::size_t bytes) {
       mmap(nullptr, page_bytes + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (region == MAP_FAILED) return nullptr;
   std::byte* pages = static_cast<std::byte*>(region) + guard;
-  mprotect(pages, page_bytes, PROT_READ | PROT_WRITE);
-  std::memset(pages, garbage, page_bytes);
-  mprotect(pages, page_bytes, PROT_NONE);
+  if (does_work()) {
+    mprotect(pages, page_bytes, PROT_READ | PROT_WRITE);
+    std::memset(pages, garbage, page_bytes);
+    mprotect(pages, page_bytes, PROT_NONE);
+  }
 
   // It ends as near to the closed pages as its alignment allows.
   std::byte* start = pages + page_bytes - round_up(bytes, alignment);

@@ -13,6 +13,7 @@
 #include <sstream>
 #include <utility>
 
+#include "device.h"
 #include "library.h"
 
 struct _nvrtcProgram {
@@ -67,9 +68,10 @@ const char* nvrtcGetErrorString(nvrtcResult result) {
   return result == NVRTC_ERROR_COMPILATION ? "NVRTC_ERROR_COMPILATION" : "NVRTC_ERROR unknown";
 }
 
-// No real one has this version, so the two never share an entry of the backend's cache.
+// No real one has these versions, so the two never share an entry of the backend's cache.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
-  *major = *minor = 0;
+  *major = 0;
+  *minor = simulated::does_work() ? 0 : 1;
   return NVRTC_SUCCESS;
 }
 
@@ -103,14 +105,17 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* c
   const auto is_target = [&](int n) {
     return all_options.find('_' + std::to_string(n) + ' ') != std::string::npos;
   };
-  if (std::ranges::none_of(architectures, is_target)) return NVRTC_ERROR_INVALID_OPTION;
+  const auto* target = std::ranges::find_if(architectures, is_target);
+  if (target == architectures.end()) return NVRTC_ERROR_INVALID_OPTION;
   prog->is_ptx = all_options.find("=compute_") != std::string::npos;
   keep_for_real_compiler(*prog, all_options);
 
   std::map<std::string, std::string> headers = prog->headers;
-  const std::optional<std::string> code = simulated::compile_library(
-      with_headers(prog->source, headers) + "SIMULATE(" + kernel_in(prog->source) + ");\n",
-      prog->log);
+  const std::string source = "#define __CUDA_ARCH__ " + std::to_string(10 * *target) + "\n" +
+                             with_headers(prog->source, headers) + "SIMULATE(" +
+                             kernel_in(prog->source) + ");\n";
+  const std::optional<std::string> code =
+      simulated::does_work() ? simulated::compile_library(source, prog->log) : "no code";
   prog->code = code.value_or("");
   return code ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }

@@ -99,4 +99,15 @@ inline unsigned short float_to_f16(float value) {
   return __builtin_bit_cast(unsigned short, static_cast<_Float16>(value));
 }
 
+/// cvt.rn.bf16x2.f32: to the nearest, ties to even, and any NaN becomes 0x7FFF.
+inline unsigned floats_to_bf16(float low, float high) {
+  const auto nearest = [](float value) {
+    const unsigned bits = __float_as_uint(value);
+    const unsigned kept = bits >> 16;
+    const unsigned lost = bits & 0xFFFF;
+    return value != value ? 0x7FFF : kept + (lost > 0x8000 || (lost == 0x8000 && kept % 2 == 1));
+  };
+  return nearest(low) | nearest(high) << 16;
+}
+
 }  // namespace spool::detail::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
-// Elements as they lie in memory, and their conversions, which round as the CPU's do.
+// Elements as they lie in memory, and their conversions, which round as the CPU's do. Only the
+// bits of a NaN may differ.
 
 #include "spool/backends/cuda/device/fault_record.h"
 #include "spool/backends/cuda/device/ptx.cuh"
@@ -28,10 +29,17 @@ inline constexpr bool is_real = is_same<T, float> || is_same<T, double>;
 inline constexpr Integer most_integer = 0x7FFFFFFFFFFFFFFF;
 inline constexpr Integer least_integer = -most_integer - 1;
 
-__device__ inline Bf16 to_bf16(float value) {
-  const unsigned bits = __float_as_uint(value);
-  const unsigned nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  return {static_cast<unsigned short>(value != value ? 0x7FC0 : nearest_even)};
+/// Two values as bf16, the first in the low half.
+__device__ inline unsigned to_bf16_pair(float first, float second) {
+#if __CUDA_ARCH__ >= 800
+  return floats_to_bf16(first, second);
+#else
+  const auto rounded = [](float value) {
+    const unsigned bits = __float_as_uint(value);
+    return value != value ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  };
+  return rounded(first) | rounded(second) << 16;
+#endif
 }
 
 template <class To, class From>
@@ -47,7 +55,7 @@ __device__ To convert(From value) {
   } else if constexpr (is_same<To, F16>) {
     return {float_to_f16(static_cast<float>(value))};
   } else if constexpr (is_same<To, Bf16>) {
-    return to_bf16(static_cast<float>(value));
+    return {static_cast<unsigned short>(to_bf16_pair(static_cast<float>(value), 0))};
   } else if constexpr (is_real<From> && is_same<To, Integer>) {
     if (value >= From(0x1p63)) return most_integer;
     if (value < From(-0x1p63)) return least_integer;
@@ -62,5 +70,22 @@ template <class T, int Width>
 struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Pack {
   T at[Width];
 };
+
+template <class Stored, class T, int Width>
+__device__ Pack<Stored, Width> pack_of(const T (&values)[Width]) {
+  Pack<Stored, Width> pack;
+  if constexpr (is_same<Stored, Bf16> && Width % 2 == 0) {
+#pragma unroll
+    for (int i = 0; i < Width; i += 2) {
+      const unsigned pair = to_bf16_pair(float(values[i]), float(values[i + 1]));
+      pack.at[i].bits = static_cast<unsigned short>(pair);
+      pack.at[i + 1].bits = static_cast<unsigned short>(pair >> 16);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < Width; ++i) pack.at[i] = convert<Stored>(values[i]);
+  }
+  return pack;
+}
 
 }  // namespace spool::detail::cuda

@@ -70,6 +70,22 @@ struct Fold {
   bool adds;
 };
 
+/// Max pooling, or its gradient. All three tensors are without gaps, and have their channels last.
+struct Pooling {
+  struct Sliding {
+    int size, places, kernel, stride, padding, dilation;
+  };
+
+  void* image;
+  void* pooled;
+  int* choice;
+  int count;  // of the packs to write
+  int packs;  // in a pixel
+  Sliding down;
+  Sliding across;
+  bool adds;
+};
+
 struct Draw {
   const Word* state;
   void* target;

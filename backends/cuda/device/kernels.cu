@@ -4,6 +4,7 @@
 
 #include "spool/backends/cuda/device/fold.cuh"
 #include "spool/backends/cuda/device/indexing.cuh"
+#include "spool/backends/cuda/device/pooling.cuh"
 #include "spool/backends/cuda/device/report.cuh"
 
 using namespace spool::detail::cuda;
@@ -44,6 +45,18 @@ KERNEL(sum_staged_lists_f64, MoveRows) { sum_staged_lists<double>(call); }
 
 KERNEL(fold_f32, Fold) { fold_pixel<float>(call, thread_in_grid()); }
 KERNEL(fold_f64, Fold) { fold_pixel<double>(call, thread_in_grid()); }
+
+// Their names end in the dtype, and in the channels that a thread takes.
+#define POOLING(suffix, Stored, Real, width)                                  \
+  KERNEL(max_pool_##suffix, Pooling) { max_pool<Stored, Real, width>(call); } \
+  KERNEL(max_pool_grad_##suffix, Pooling) { max_pool_grad<Stored, Real, width>(call); }
+POOLING(f16_1, F16, float, 1)
+POOLING(f16_8, F16, float, 8)
+POOLING(bf16_1, Bf16, float, 1)
+POOLING(bf16_8, Bf16, float, 8)
+POOLING(f32_1, float, float, 1)
+POOLING(f32_4, float, float, 4)
+POOLING(f64_1, double, double, 1)
 
 KERNEL(draw, Draw) {
   const Word seed = call.state[0];

@@ -17,5 +17,14 @@ __device__ inline unsigned short float_to_f16(float value) {
   return bits;
 }
 
+#if __CUDA_ARCH__ >= 800
+/// The instruction puts its first source in the high half.
+__device__ inline unsigned floats_to_bf16(float low, float high) {
+  unsigned bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+#endif
+
 }  // namespace spool::detail::cuda
 #endif

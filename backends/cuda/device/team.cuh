@@ -5,9 +5,9 @@
 // pack runs across rows instead and the team takes that many. Either way `threadIdx.x` moves
 // through memory. A formula without rows is the second case, with rows of one element.
 //
-// A formula takes one stage over a row for each reduction in sequence, one to store its elements,
-// and one to store what it has for the whole row. If several blocks share a row, each stage is a
-// launch, and picks up the partial results of those before it.
+// A formula takes one stage over a row for each reduction in sequence, one to store its elements
+// unless the last of those can, and one to store what it has for the whole row. If several blocks
+// share a row, each stage is a launch, and picks up the partial results of those before it.
 
 #include "spool/backends/cuda/device/place.cuh"
 #include "spool/backends/cuda/device/report.cuh"
@@ -40,37 +40,59 @@ struct Totals {
   T at[Rows];
 };
 
-template <class Index, int Cursors, int Width, bool PacksRows>
+/// The pack of thread `thread` of block `block` in a traversal with tiles, numbered as by its
+/// loops. It is past the last one where a tile hangs over an edge.
+template <class Index>
+__device__ Index pack_in_tile(const Traversal<Index>& traversal, unsigned block, unsigned thread) {
+  const unsigned height = traversal.tiling.height;
+  const unsigned lanes = traversal.tiling.lanes;
+  const unsigned width = block_size / height;
+  const Index columns = traversal.across.sizes[0];
+  const Index lines = traversal.across.sizes[1];
+  const unsigned tiles_across = (columns + width - 1) / width;
+  const unsigned tiles_down = (lines + height - 1) / height;
+  const Index column =
+      Index(block % tiles_across) * width + thread / lanes / height * lanes + thread % lanes;
+  const Index line = Index(block / tiles_across % tiles_down) * height + thread / lanes % height;
+  if (column >= columns || line >= lines) return traversal.across.count;
+  return (Index(block / tiles_across / tiles_down) * lines + line) * columns + column;
+}
+
+template <class Call, int Cursors, int Width, bool PacksRows>
 class Team {
  public:
+  using Index = typename Call::Index;
   static constexpr int rows = PacksRows ? Width : 1;
 
-  __device__ explicit Team(const FormulaArguments<Index>& call)
+  __device__ explicit Team(const Call& call)
       : row{call, 0, {}},
         call_(call),
-        member_(PacksRows ? threadIdx.y : threadIdx.x),
-        members_(PacksRows ? blockDim.y : blockDim.x),
-        number_(PacksRows ? Index(blockIdx.x) * blockDim.x + threadIdx.x
-                          : Index(blockIdx.x) * blockDim.y + threadIdx.y) {
+        traversal_(call.traversal),
+        member_(PacksRows ? call.y : call.x),
+        members_(PacksRows ? traversal_.threads_y : traversal_.threads_x),
+        number_(PacksRows ? Index(call.block) * Index(traversal_.threads_x) + Index(call.x)
+                          : Index(call.block) * Index(traversal_.threads_y) + Index(call.y)) {
+    if (PacksRows && traversal_.tiling.height != 0)
+      number_ = pack_in_tile(traversal_, call.block, call.x);
     // A team past the last row has no elements, but must still come to the barriers.
-    if (number_ >= call.across.count) return;
-    const Index pack = row.move(call.across, number_);
-    row.remaining = PacksRows ? call.packing.size - pack * call.packing.pitch : 1;
+    if (number_ >= traversal_.across.count) return;
+    const Index pack = row.move(traversal_.across, number_);
+    row.remaining = PacksRows ? traversal_.packing.size - pack * traversal_.packing.pitch : 1;
   }
 
   // This member's share of a stage: `for (step = first(); step < end(stage); step += stride())`.
-  __device__ Index first() const { return Index(blockIdx.y) * members_ + member_; }
+  __device__ Index first() const { return Index(call_.layer) * members_ + member_; }
   __device__ Index end(int stage) const {
-    return runs(stage) && row.has(0) ? call_.along.count : 0;
+    return runs(stage) && row.has(0) ? traversal_.along.count : 0;
   }
-  __device__ Index stride() const { return call_.layers * members_; }
+  __device__ Index stride() const { return traversal_.layers * members_; }
 
-  __device__ Place<Index, Cursors, Width> place(Index step) const {
-    Place<Index, Cursors, Width> result{call_, row.remaining, {}};
+  __device__ Place<Call, Cursors, Width> place(Index step) const {
+    Place<Call, Cursors, Width> result{call_, row.remaining, {}};
 #pragma unroll
     for (int cursor = 0; cursor < Cursors; ++cursor) result.offsets[cursor] = row.offsets[cursor];
-    const Index pack = result.move(call_.along, step);
-    if (!PacksRows) result.remaining = call_.packing.size - pack * call_.packing.pitch;
+    const Index pack = result.move(traversal_.along, step);
+    if (!PacksRows) result.remaining = traversal_.packing.size - pack * traversal_.packing.pitch;
     return result;
   }
 
@@ -79,12 +101,12 @@ class Team {
   template <class Operation, class T>
   __device__ void reduce(Totals<Operation, T, rows>& totals, int reduction, int stage) const {
     if (!runs(stage) && row.has(0)) {
-      for (int block = member_; block < call_.layers; block += members_) {
+      for (int block = member_; block < traversal_.layers; block += members_) {
 #pragma unroll
         for (int r = 0; r < rows; ++r) totals.include(r, partial<T>(reduction, block, r));
       }
     }
-    const unsigned nearest = PacksRows ? blockDim.x : 1;
+    const unsigned nearest = PacksRows ? traversal_.threads_x : 1;
 #pragma unroll 1
     for (unsigned distance = nearest; distance < nearest * members_; distance *= 2) {
 #pragma unroll
@@ -92,11 +114,13 @@ class Team {
     }
     if (ends_with(stage) && row.has(0) && member_ == 0) {
 #pragma unroll
-      for (int r = 0; r < rows; ++r) partial<T>(reduction, blockIdx.y, r) = totals.at[r];
+      for (int r = 0; r < rows; ++r) partial<T>(reduction, call_.layer, r) = totals.at[r];
     }
   }
 
-  __device__ bool ends_with(int stage) const { return call_.layers > 1 && call_.stage == stage; }
+  __device__ bool ends_with(int stage) const {
+    return traversal_.layers > 1 && call_.stage == stage;
+  }
 
   /// Whether this is the member that stores for the row. It waits for the others, which may still
   /// have to read what it overwrites.
@@ -108,25 +132,27 @@ class Team {
   /// Reports that check `check` of `checks` failed at element `i` of a place. Faults rank by row,
   /// then by check, then by position.
   template <int Count>
-  __device__ void fail(const Place<Index, Cursors, Count>& at, int i, int check, int checks,
+  __device__ void fail(const Place<Call, Cursors, Count>& at, int i, int check, int checks,
                        Word shown) const {
     const Integer size = call_.row_size > 0 ? call_.row_size : 1;
     const Integer rank = (Integer{at.offset(Cursors - 1, i)} * checks + check) * size;
     report(call_.reporter, rank + at.offset(Cursors - 2, i), size, shown);
   }
 
-  Place<Index, Cursors, rows> row;
+  Place<Call, Cursors, rows> row;
 
  private:
-  __device__ bool runs(int stage) const { return call_.layers == 1 || call_.stage == stage; }
+  __device__ bool runs(int stage) const { return traversal_.layers == 1 || call_.stage == stage; }
 
   template <class T>
   __device__ T& partial(int reduction, int block, int r) const {
-    const Integer line = Integer{reduction} * call_.layers + block;
-    return *reinterpret_cast<T*>(call_.partials + (line * call_.across.count + number_) * rows + r);
+    const Integer line = Integer{reduction} * traversal_.layers + block;
+    return *reinterpret_cast<T*>(call_.partials +
+                                 (line * traversal_.across.count + number_) * rows + r);
   }
 
-  const FormulaArguments<Index>& call_;
+  const Call& call_;
+  const Traversal<Index>& traversal_;
   Index member_;
   Index members_;
   Index number_;

@@ -6,13 +6,32 @@
 
 namespace spool::detail::cuda {
 
-/// The slots, loops and packing of a call.
-template <class Index>
-FormulaArguments<Index> arguments_for(const FormulaCall& call, const Layout& layout,
-                                      const Outline& outline);
+/// A formula without rows is one with rows of a single element. If one of its operands lies along
+/// another axis than the outputs do, that axis comes second.
+Layout layout_of(const FormulaCall& call);
 
-/// For `teams` teams, each with `steps` packs to go through. Blocks that share rows are layers.
-Grid grid_for_teams(std::int64_t teams, std::int64_t steps, bool packs_rows,
-                    std::int64_t resident_blocks);
+/// The first slot is for the first input, and so on.
+void fill_slots(Slot* slots, const FormulaCall& call, const Outline& outline);
+
+/// The threads that a call has to keep busy.
+struct Crowd {
+  std::int64_t resident_blocks;
+  /// In a block. More only add teams that have no row, so the result's bits stay the same.
+  std::int64_t least_threads = warp_size;
+};
+
+template <class Index>
+Traversal<Index> traversal_for(const FormulaCall& call, const Layout& layout,
+                               const Outline& outline, const Crowd& crowd);
+
+template <class Index>
+std::int64_t blocks_in_a_layer(const Traversal<Index>& traversal, const Outline& outline);
+
+/// Of the i64 tensor in which blocks that share rows leave their partial results.
+template <class Index>
+Shape shape_of_partials(const Traversal<Index>& traversal, const Outline& outline) {
+  return {outline.reduction_count, traversal.layers, traversal.across.count,
+          outline.signature.packs_rows() ? outline.width : 1};
+}
 
 }  // namespace spool::detail::cuda

@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <optional>
@@ -75,19 +76,12 @@ class Printer {
   explicit Printer(const Outline& outline)
       : outline_(outline), code_(outline.program.code), signature_(outline.signature) {}
 
-  std::string print(const std::string& name) {
-    const std::string_view index = signature_.is_wide ? "Integer" : "int";
-    line("#include \"spool/backends/cuda/device/team.cuh\"");
-    line("using namespace spool::detail::cuda;");
+  std::string print() {
     line("using Real = {};", signature_.has_doubles ? "double" : "float");
     line("constexpr int width = {};", outline_.width);
-    // The compiler spills registers to fit more blocks on a processor, which hides the wait for
-    // memory. A formula as long as a second derivative waits for arithmetic instead.
-    const bool is_long = code_.size() > 256;
-    line("extern \"C\" __global__ void __launch_bounds__(block_size{})", is_long ? ", 1" : "");
-    open("{}(const __grid_constant__ FormulaArguments<{}> call)", name, index);
-    line("if (call.is_update && follows_a_fault(call.reporter)) return;");
-    line("const Team<{}, {}, width, {}> team(call);", index, index_cursor() + 2,
+    line("template <class Call>");
+    open("__device__ __forceinline__ void run(const Call& call)");
+    line("const Team<Call, {}, width, {}> team(call);", index_cursor() + 2,
          signature_.packs_rows());
     line("constexpr int rows = decltype(team)::rows;");
     for (const int value : values_at(Cadence::uniform, 0)) define(value);
@@ -197,7 +191,7 @@ class Printer {
     for (const int value : values) {
       if (code_[value].op != Op::input) continue;
       const int cursor = code_[value].number;
-      line("const auto x{0} = {1}.load<{2}>({0});", cursor, place, stored_type(cursor));
+      line("const auto x{0} = {1}.template load<{2}>({0});", cursor, place, stored_type(cursor));
     }
   }
 
@@ -215,7 +209,7 @@ class Printer {
 
   void store_results(const std::vector<Schedule::Output>& outputs, std::string_view place) {
     for (const auto [cursor, value, cadence] : outputs) {
-      line("{0}.{1}<{2}>({3}, y{3});", place,
+      line("{0}.template {1}<{2}>({3}, y{3});", place,
            signature_.ports[cursor].request == Request::add ? "add_to" : "write",
            stored_type(cursor), cursor);
     }
@@ -230,13 +224,6 @@ class Printer {
     open_unrolled('r', "rows");
     for (const int value : values) line("v{}[r] = {};", value, expression_of(value));
     close();
-  }
-
-  /// Adds what is computed for each element on the way to `value`.
-  void find_terms(int value, std::set<int>& terms) const {
-    if (value < 0 || cadence_of(value) != Cadence::per_element || terms.contains(value)) return;
-    if (code_[value].op != Op::require) terms.insert(value);
-    for (const int source : code_[value].arguments) find_terms(source, terms);
   }
 
   void print_stage(int stage) {
@@ -254,12 +241,8 @@ class Printer {
 
   void print_elements(int stage, const std::vector<int>& reductions) {
     const std::vector<int> checks = outline_.checks(Cadence::per_element, stage);
-    std::vector<Schedule::Output> outputs;
-    if (stage == outline_.reducing_stages) outputs = outline_.outputs_at(Cadence::per_element);
-    std::set<int> terms;
-    for (const int value : reductions) find_terms(code_[value].arguments[0], terms);
-    for (const int value : checks) find_terms(value, terms);
-    for (const Schedule::Output& output : outputs) find_terms(output.value, terms);
+    const std::vector<Schedule::Output> outputs = outline_.stored_in(stage);
+    const std::set<int> terms = outline_.terms(stage);
 
     line("#pragma unroll 1");
     open("for (auto step = team.first(); step < team.end({}); step += team.stride())", stage);
@@ -299,6 +282,38 @@ class Printer {
   int reduced_ = 0;
 };
 
+constexpr std::string_view preamble =
+    "#include \"spool/backends/cuda/device/team.cuh\"\nusing namespace spool::detail::cuda;\n";
+
+std::string_view index_type(const Outline& outline) {
+  return outline.signature.is_wide ? "Integer" : "int";
+}
+
+// The compiler spills registers to fit more blocks on a processor, which hides the wait for memory.
+// A formula as long as a second derivative waits for arithmetic instead.
+bool is_long(const Outline& outline) { return outline.program.code.size() > 256; }
+
+std::string print_head(const std::string& name, std::string_view arguments, bool has_long_formula) {
+  return fmt::format(
+      "extern \"C\" __global__ void __launch_bounds__(block_size{})\n"
+      "{}(const __grid_constant__ {} call) {{\n",
+      has_long_formula ? ", 1" : "", name, arguments);
+}
+
+/// In braces, without the zeros at the end.
+std::string print_list(std::span<const Integer> numbers) {
+  while (!numbers.empty() && numbers.back() == 0) numbers = numbers.first(numbers.size() - 1);
+  return fmt::format("{{{}}}", fmt::join(numbers, ", "));
+}
+
+std::string print_loops(const Loops<Integer>& loops) {
+  std::vector<std::string> strides;
+  strides.reserve(loops.rank);
+  for (int axis = 0; axis < loops.rank; ++axis) strides.push_back(print_list(loops.strides[axis]));
+  return fmt::format("{{{}, {}, {}, {{{}}}}}", loops.rank, loops.count, print_list(loops.sizes),
+                     fmt::join(strides, ", "));
+}
+
 }  // namespace
 
 std::string kernel_name(const ir::Program& program) {
@@ -311,8 +326,60 @@ std::string kernel_name(const ir::Program& program) {
   return fmt::format("formula_{:08x}", static_cast<std::uint32_t>(std::hash<std::string>()(text)));
 }
 
+std::string print_function(const Outline& outline) { return Printer(outline).print(); }
+
 std::string print_kernel(const Outline& outline, const std::string& name) {
-  return Printer(outline).print(name);
+  return fmt::format(
+      "{}{}{}"
+      "  if (call.is_update && follows_a_fault(call.reporter)) return;\n"
+      "  run(assignment_in(call));\n"
+      "}}\n",
+      preamble, print_function(outline),
+      print_head(name, fmt::format("FormulaArguments<{}>", index_type(outline)), is_long(outline)));
+}
+
+std::string print_traversal(const Traversal<Integer>& traversal) {
+  const Packing<Integer>& packing = traversal.packing;
+  return fmt::format("{{{}, {}, {}, {{{}, {}}}, {{{}, {}, {}, {}, {}}}, {}, {}}}",
+                     traversal.threads_x, traversal.threads_y, traversal.layers,
+                     traversal.tiling.height, traversal.tiling.lanes, packing.size, packing.pitch,
+                     packing.spacing, packing.aligned, print_list(packing.strides),
+                     print_loops(traversal.across), print_loops(traversal.along));
+}
+
+std::string print_joint_kernel(std::span<const Series> all, const std::string& name,
+                               bool are_updates) {
+  std::string text(preamble);
+  std::string choice = "  unsigned block = blockIdx.x;\n";
+  std::vector<std::string_view> functions;
+  int slots = 0;
+  bool has_long_formula = false;
+  for (int n = 0; const Series& series : all) {
+    const auto function = std::ranges::find(functions, series.function) - functions.begin();
+    if (function == std::ssize(functions)) {
+      functions.push_back(series.function);
+      text += fmt::format("namespace function_{} {{\n{}}}\n", function, series.function);
+    }
+    text += fmt::format("__device__ constexpr Traversal<{}> traversal_{} = {};\n",
+                        index_type(*series.outline), n, series.traversal);
+    const std::int64_t each = series.blocks * series.layers;
+    const std::string own_slots =
+        series.calls == 1
+            ? fmt::format("call.slots + {}", slots)
+            : fmt::format("call.slots + {} + block / {} * {}", slots, each, series.slots);
+    choice += fmt::format(
+        "  if (block < {0})\n"
+        "    return function_{1}::run(assignment_in(traversal_{2}, call.reporter, {3}, {4}, {5}, "
+        "block % {6}, {7}));\n"
+        "  block -= {0};\n",
+        series.calls * each, function, n++, own_slots, series.outline->index_cursor(), series.stage,
+        each, series.blocks);
+    slots += series.calls * series.slots;
+    has_long_formula = has_long_formula || is_long(*series.outline);
+  }
+  return fmt::format("{}{}{}{}}}\n", text,
+                     print_head(name, fmt::format("JointArguments<{}>", slots), has_long_formula),
+                     are_updates ? "  if (follows_a_fault(call.reporter)) return;\n" : "", choice);
 }
 
 }  // namespace spool::detail::cuda
