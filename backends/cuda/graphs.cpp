@@ -12,7 +12,7 @@
 #include "spool/backends/cuda/half_copies.h"
 #include "spool/backends/cuda/section.h"
 #include "spool/core/backend/allocator.h"
-#include "spool/core/plan/launch_log.h"
+#include "spool/core/plan/launch_listener.h"
 
 namespace spool::detail::cuda {
 
@@ -46,7 +46,7 @@ class GraphRoutine final : public Routine {
     }
     copies_->refresh(backend_, used);
     copies_->append_to(used);
-    if (addresses_ && launch_log == nullptr) {
+    if (addresses_ && launch_listener == nullptr) {
       launch_graphs(used);
     } else {
       run_and_capture(used);
@@ -166,9 +166,8 @@ class GraphRoutine final : public Routine {
       backend_.launch("seal_fault", {1, 1}, {}, backend_.faults_.observer());
     };
     for (const ReadySection& section : sections) section.launches.launch(backend_, stream);
-    if (launch_log != nullptr) launch_log->begin(std::nullopt);
     seal();
-    if (addresses_) return;  // it has its graphs, and ran so only for the log
+    if (addresses_) return;  // it has its graphs, and ran so only for the listener
 
     stretches_.clear();
     for (auto first = sections.begin(); first != sections.end();) {

@@ -21,8 +21,8 @@ T* data_if_defined(const Tensor& tensor) {
   return tensor.defined() ? data_of<T>(tensor) : nullptr;
 }
 
-/// A launch names its tensors, which a log counts in full. This view of `table` has only as many
-/// positions as an index can pick from it.
+/// A launch names its tensors, which `list_launches` counts in full. This view of `table` has only
+/// as many positions as an index can pick from it.
 Tensor picked_part(const Tensor& table, int axis, const Tensor& index) {
   return view::slice(table, axis, 0, std::min(table.size(axis), index.count()));
 }

@@ -4,10 +4,20 @@
 #include <cstdlib>
 
 #include "spool/backends/cuda/branches.h"
-#include "spool/core/plan/launch_log.h"
+#include "spool/core/plan/launch_listener.h"
 #include "spool/core/plan/passes.h"
 
 namespace spool::detail::cuda {
+namespace {
+
+/// Tells a listener which call the launches of `work` are for.
+void in_name_of_call(const Call& call, const std::function<void()>& work) {
+  if (launch_listener != nullptr) launch_listener->before_call();
+  work();
+  if (launch_listener != nullptr) launch_listener->after_call(call);
+}
+
+}  // namespace
 
 SectionLaunches::SectionLaunches(std::span<const Call> calls, std::span<const Tensor> buffers,
                                  std::int64_t resident_blocks, Faults& faults, PlanKernels& kernels)
@@ -34,15 +44,13 @@ SectionLaunches::Branches SectionLaunches::branches(Backend& backend, const Stre
   Branches free;
   for (const Call* call : others_) {
     in_order.emplace_back([&backend, this, call] {
-      if (launch_log != nullptr) launch_log->begin(*call);
-      issue(backend, *call, buffers_);
+      in_name_of_call(*call, [&] { issue(backend, *call, buffers_); });
     });
   }
   for (const auto& entry : formulas_) {
     (entry.second.takes_temporaries() ? in_order : free).emplace_back([&backend, &stream, &entry] {
-      if (launch_log != nullptr) launch_log->begin(*entry.first);
       try {
-        entry.second.launch(backend, stream);
+        in_name_of_call(*entry.first, [&] { entry.second.launch(backend, stream); });
       } catch (const Error& error) {
         throw PlanFault(error.what(), entry.first->moment);
       }

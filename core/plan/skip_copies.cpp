@@ -52,9 +52,6 @@ std::optional<Access> as_result(Plan& plan, const Access& result, const Call& co
 
 void skip_copies(Plan& plan) {
   const std::vector<std::vector<BufferUse>> uses = uses_of_buffers(plan);
-  const auto is_temporary = [&](const Access& access) {
-    return plan.buffers[access.buffer].role == Buffer::Role::temporary;
-  };
   std::unordered_map<std::size_t, std::vector<Call>> dropped;
   for (std::size_t place = 0; place < plan.calls.size(); ++place) {
     const Call& copy = plan.calls[place];
@@ -62,8 +59,9 @@ void skip_copies(Plan& plan) {
     const Access& source = copy.inputs[0];
     const Access& target = copy.outputs[0];
     const std::vector<BufferUse>& of_source = uses[source.buffer];
-    if (!is_temporary(source) || !is_temporary(target) || of_source.size() != 2 ||
-        !of_source[0].writes || !is_whole(plan, source) || target.shape().count() < 2)
+    if (plan.buffers[source.buffer].role != Buffer::Role::temporary || writes_outside(plan, copy) ||
+        of_source.size() != 2 || !of_source[0].writes || !is_whole(plan, source) ||
+        target.shape().count() < 2)
       continue;
     Call& maker = plan.calls[of_source[0].call];
     Access& result = maker.outputs[of_source[0].operand - maker.inputs.size()];

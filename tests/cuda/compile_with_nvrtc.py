@@ -4,8 +4,8 @@ usage: compile_with_nvrtc.py LIBNVRTC FOLDER [--all]
 
 Each formula has kernels for many dtypes and requests. Unless all are asked for, it takes those that
 bring a new formula or a new form of line. Those that read f32 in packs must do so with 16-byte
-loads, and stay in registers. Starting the compiler costs as much as a small kernel, so several
-kernels are compiled as one program.
+loads, and stay in registers. A plan's must have all their sizes and strides built in. Starting
+the compiler costs as much as a small kernel, so several kernels are compiled as one program.
 """
 
 import ctypes
@@ -28,16 +28,23 @@ class Program(NamedTuple):
 
     @property
     def name(self):
-        return re.search(r"formula_[0-9a-f]{8}", self.source)[0]
+        return re.search(r"formula_[0-9a-f]{8}\w*", self.source)[0]
+
+    @property
+    def is_of_a_plan(self):
+        return "JointArguments" in self.source
 
     def reads_packed_floats(self):
         place = "at" if "team.place" in self.source else "team.row"
-        parts = ("Real = float;", "width = 4;", f" {place}.load<float>")
-        return all(part in self.source for part in parts)
+        parts = ("Real = float;", "width = 4;", f" {place}.template load<float>")
+        return not self.is_of_a_plan and all(part in self.source for part in parts)
 
     def features(self):
         # Numbers that only name a value, a cursor or a constant make no new form.
-        return {self.name, *re.sub(r"(?<![Ff\d])\d[\w.]*", "", self.source).splitlines()}
+        lines = re.sub(r"(?<![Ff\d])\d[\w.]*", "", self.source).splitlines()
+        if self.is_of_a_plan:  # its formulas are printed as any others are
+            return {re.sub(r"(= \{|^formula_).*", "", line) for line in lines}
+        return {self.name, *lines}
 
 
 def read(path):
@@ -112,9 +119,15 @@ def faults_in(library, batch, architecture):
         heading = f"{program.name} for {architecture}"
         if ptx is None:
             faults.append(f"{heading} does not compile:\n{log}\n{program.source}")
-        elif program.reads_packed_floats():
+            continue
+        code = ptx.split(f".entry kernel_{n}(")[1].split(".entry ")[0].split("\n}\n")[0]
+        if program.is_of_a_plan and "traversal_" in code:
+            faults.append(f"{heading} reads its sizes from memory:\n{program.source}")
+        rounds = "--gpu-architecture=sm_75" in program.options and "write<Bf16>" in program.source
+        if rounds and ("cvt.rn.bf16x2" in code) != (architecture != "sm_75"):
+            faults.append(f"{heading} does not round to bf16 as it should:\n{program.source}")
+        if program.reads_packed_floats():
             spilled = re.search(rf"properties for kernel_{n}\n.* (\d+) bytes spill stores", log)[1]
-            code = ptx.split(f".entry kernel_{n}(")[1].split(".entry ")[0]
             if int(spilled) > MOST_SPILLED_BYTES:
                 faults.append(f"{heading} spills {spilled} bytes of registers:\n{program.source}")
             if not re.search(r"ld\.global\.v4\.[fub]32", code):
@@ -127,6 +140,8 @@ def main():
     programs = [read(path) for path in Path(folder).iterdir()]
     chosen = programs if flags == ["--all"] else list(covering(programs))
     jobs = [(library, batch, target) for batch in batches(chosen) for target in ARCHITECTURES]
+    oldest = [p for p in programs if "--gpu-architecture=sm_75" in p.options]
+    jobs += [(library, batch, target) for batch in batches(oldest) for target in ("sm_75", "sm_80")]
     with ProcessPoolExecutor() as pool:
         faults = sum(pool.map(faults_in, *zip(*jobs, strict=True)), [])
     print(*faults[:5], sep="\n")

@@ -1,25 +1,19 @@
 // What a plan's launches do that eager calls do not.
 
 #include <dlfcn.h>
-#include <spool/core/plan/launch_log.h>
+#include <spool/core/debug/launches.h>
+
+#include <algorithm>
 
 #include "cuda/beside_cpu.h"
 
 namespace {
 
-/// The launches of `work` for the calls that `counts`.
-std::int64_t launches_in(const std::function<void()>& work,
-                         const std::function<bool(const detail::Call&)>& counts) {
-  detail::LaunchLog log;
-  const detail::LoggingLaunches logging(log);
-  work();
-  std::int64_t total = 0;
-  for (const auto& [call, bytes] : log.entries)
-    total += call && counts(*call) ? std::ssize(bytes) : 0;
-  return total;
+/// How many launches `work` makes for the calls of plans.
+std::int64_t launches_in(const std::function<void()>& work) {
+  return std::ranges::count_if(list_launches(work),
+                               [](const DeviceLaunch& launch) { return launch.kind != "other"; });
 }
-
-bool any_call(const detail::Call& /*call*/) { return true; }
 
 /// Holds each of a body's results against eager mode's, bit for bit: in the first run, in the
 /// graph, and in the graph with other values in `inputs`. Returns the launches of a run.
@@ -35,7 +29,7 @@ std::int64_t check_bits_of_plan(const std::vector<Tensor>& inputs,
       CHECK_VALUES(got[n], numbers(want[n]));
     }
   }
-  return launches_in([&] { planned(); }, any_call);
+  return launches_in([&] { planned(); });
 }
 
 struct ThreeLayers {
@@ -134,7 +128,7 @@ TEST_CASE("a formula stores its elements in the pass that sums them") {
       CHECK_VALUES(planned(), numbers(sum(x, {.axis = 0}) * run));
       CHECK_VALUES(state, numbers(x * run));
     }
-    CHECK_EQ(launches_in([&] { planned(); }, any_call), rows < 1000 ? 1 : 2);
+    CHECK_EQ(launches_in([&] { planned(); }), rows < 1000 ? 1 : 2);
   }
 }
 
@@ -158,7 +152,19 @@ TEST_CASE("a number that changes keeps a joined formula in a half type in its gr
   const auto body = [&](double factor) { return tanh(x * factor) * x; };
   auto planned = replay(body);
   for (const double factor : {0.3, 0.7, 1.1}) CHECK_VALUES(planned(factor), numbers(body(factor)));
-  CHECK_EQ(launches_in([&] { planned(1.9); }, any_call), 1);
+  CHECK_EQ(launches_in([&] { planned(1.9); }), 1);
+}
+
+TEST_CASE("a number gives the same bits once it has become a variable") {
+  const Tensor x = normal({500});
+  const auto body = [&](double factor) {
+    static const Formula shifted = [](Value value, Value a, Value b) { return value + a * b; };
+    const Tensor y = empty(x.shape());
+    run(Runtime::current().backend(), shifted, {x, factor, 0.7}, {y});
+    return y;
+  };
+  auto planned = replay(body);
+  for (const double factor : {0.3, 0.9, 0.3}) CHECK_VALUES(planned(factor), numbers(body(factor)));
 }
 
 TEST_CASE("a fault in a shared launch names its own layer") {
@@ -171,20 +177,24 @@ TEST_CASE("a fault in a shared launch names its own layer") {
   }
 }
 
-// The products stage their operands, and the large sums their partial results, in temporaries.
+// The products stage their operands, and the long rows their partial results, in temporaries.
 TEST_CASE("branches of a graph share no temporary, and are all waited for") {
-  const std::vector<Tensor> x = {empty({(1 << 19) + 64}), empty({(1 << 19) + 64}), empty({6, 12}),
+  const std::vector<Tensor> x = {empty({(1 << 19) + 64}), empty({1 << 17}), empty({6, 12}),
                                  empty({6, 12}), empty({6, 6})};
   const auto every_other = [](const Tensor& a) { return slice(a, {.axis = 1, .step = 2}); };
   check_bits_of_plan(x, [&] {
+    static const Formula top = [](Value value, Value factor) { return max(value * factor); };
+    static const Formula bottom = [](Value value, Value factor) { return min(value * factor); };
+    Backend& backend = Runtime::current().backend();
     const Tensor start = matmul(x[4], x[4]);
-    x[0].assign(x[0]);  // so that the sums wait for a first section
+    const Tensor corner = select(select(start, 0, 0), 0, 0);
     const Tensor first = matmul(every_other(x[2]), start);
     const Tensor second = matmul(every_other(x[3]), start);
+    const std::array ends = {empty({1}), empty({1})};
+    run(backend, top, {x[0], corner}, {ends[0]}, {.along = 0});
+    run(backend, bottom, {x[1], corner}, {ends[1]}, {.along = 0});
     const Tensor squashed = tanh(start);
-    const Tensor total = sum(x[0]);
-    const Tensor most = max(x[0]);
-    return std::vector{matmul(second, squashed), first * total * most};
+    return std::vector{matmul(second, squashed), first * ends[0] * ends[1]};
   });
 }
 
@@ -208,23 +218,30 @@ TEST_CASE("one launch updates all parameters, and writes their copies in a half 
   const Tensor label = random_integers({6}, 0, 4);
   auto step = replay([&] { return net.learn(x, label); });
   step();
-  const auto is_update = [](const detail::Call& call) {
-    return call.is_map() && call.map().is_update;
-  };
-  CHECK_EQ(launches_in([&] { step(); }, is_update),
-           2);  // the first counts the step and rounds the rate
+  const auto launches = [&] { return list_launches([&] { step(); }); };
+  // One more counts the step and rounds the rate.
+  CHECK_EQ(std::ranges::count(launches(), "update", &DeviceLaunch::kind), 2);
 
-  // What is left to round is only `x`, unless something has touched a weight.
-  const auto bytes_before_products = [&] {
-    detail::LaunchLog log;
-    const detail::LoggingLaunches logging(log);
-    step();
-    return std::pair(log.entries[0].bytes, log.entries[1].bytes);
-  };
-  CHECK(bytes_before_products().first.empty());
-  CHECK_LT(bytes_before_products().second.at(0), 6 * 16 * 16);
+  // Only `x` is left to round before the first product, unless something has touched a weight.
+  const std::vector<DeviceLaunch> usual = launches();
+  CHECK_EQ(usual.front().kind, "formula");
+  CHECK_LT(usual.front().bytes, 6 * 8 * 16);
   numbers(net.layers.first.weight);
-  CHECK(bytes_before_products().first == std::vector<std::int64_t>{6 * 8 * 16});
+  const std::vector<DeviceLaunch> after_read = launches();
+  CHECK_EQ(after_read.size(), usual.size() + 1);
+  CHECK_EQ(after_read.front().bytes, 6 * 8 * 16);
+}
+
+TEST_CASE("a launch is listed with its bytes and its products") {
+  const Tensor a = ones({4, 8}, {DType::bf16});
+  const Tensor b = ones({8, 16}, {DType::bf16});
+  auto planned = replay([&] { return matmul(a, b); });
+  planned();
+  const DeviceLaunch product = list_launches([&] { planned(); }).at(0);
+  CHECK_EQ(product.kind, "matmul");
+  CHECK_EQ(product.bytes, 2 * (4 * 8 + 8 * 16 + 4 * 16));
+  CHECK_EQ(product.operations, 2 * 4 * 8 * 16);
+  CHECK(product.dtype == DType::bf16);
 }
 
 TEST_CASE("a kept copy follows its weight, whatever changes that") {

@@ -43,17 +43,23 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
   return cudaSuccess;
 }
 
+// CUDA 13 has added the data of edges to this call and the next.
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
                                      cudaStreamCaptureStatus* captureStatus_out,
                                      unsigned long long* id_out, cudaGraph_t* graph_out,
                                      const cudaGraphNode_t** dependencies_out,
+#if CUDART_VERSION >= 13000
                                      const cudaGraphEdgeData** edgeData_out,
+#endif
                                      size_t* numDependencies_out) {
+#if CUDART_VERSION >= 13000
+  if (edgeData_out != nullptr && dependencies_out == nullptr) return noted(cudaErrorInvalidValue);
+  if (edgeData_out != nullptr) *edgeData_out = nullptr;
+#endif
   const Locked device;
   if (stream == nullptr || id_out != nullptr || graph_out != nullptr)
     return noted(cudaErrorNotSupported);
-  if (captureStatus_out == nullptr || (edgeData_out != nullptr && dependencies_out == nullptr))
-    return noted(cudaErrorInvalidValue);
+  if (captureStatus_out == nullptr) return noted(cudaErrorInvalidValue);
   const CUgraph_st* graph = stream->capture;
   if (graph == nullptr || graph->is_invalid) {
     *captureStatus_out =
@@ -62,7 +68,6 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
   }
   *captureStatus_out = cudaStreamCaptureStatusActive;
   if (dependencies_out != nullptr) *dependencies_out = graph->awaited.data();
-  if (edgeData_out != nullptr) *edgeData_out = nullptr;
   if (numDependencies_out != nullptr) *numDependencies_out = graph->awaited.size();
   return cudaSuccess;
 }
@@ -70,12 +75,16 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
 // Nodes that this leaves behind are no error when the capture ends. A node may not be named twice,
 // as when one is added to a graph by hand.
 cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* dependencies,
+#if CUDART_VERSION >= 13000
                                                 const cudaGraphEdgeData* dependencyData,
+#endif
                                                 size_t numDependencies, unsigned flags) {
+#if CUDART_VERSION >= 13000
+  if (dependencyData != nullptr) return noted(cudaErrorNotSupported);
+#endif
   const Locked device;
   if (stream == nullptr || stream->capture == nullptr) return noted(cudaErrorIllegalState);
-  if (flags != cudaStreamSetCaptureDependencies || dependencyData != nullptr ||
-      numDependencies == 0)
+  if (flags != cudaStreamSetCaptureDependencies || numDependencies == 0)
     return noted(cudaErrorNotSupported);
   const std::vector nodes(dependencies, dependencies + numDependencies);
   if (std::set(nodes.begin(), nodes.end()).size() != nodes.size())

@@ -57,7 +57,7 @@ void keep_for_real_compiler(const _nvrtcProgram& program, const std::string& opt
   if (folder == nullptr) return;
   std::filesystem::create_directories(folder);
   std::ofstream file(std::filesystem::path(folder) /
-                     std::to_string(std::hash<std::string>()(program.source)));
+                     std::to_string(std::hash<std::string>()(options + program.source)));
   file << options << '\0' << program.source << '\0';
   for (const auto& [name, text] : program.headers) file << name << '\0' << text << '\0';
 }

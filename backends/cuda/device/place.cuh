@@ -87,27 +87,27 @@ struct Place {
 
   __device__ const Packing<Index>& packing() const { return call.traversal.packing; }
 
-  __device__ bool has(int i) const {
-    // Where all packs are whole, this lets the compiler drop the code for the others.
-    if (Call::is_built_in && packing().size % Width == 0) return remaining > 0;
-    return i * packing().spacing < remaining;
-  }
+  /// Whether the compiler knows that a pack has all of its elements or none.
+  __device__ bool is_whole() const { return Call::is_built_in && packing().size % Width == 0; }
+
+  __device__ bool has(int i) const { return (is_whole() ? 0 : i * packing().spacing) < remaining; }
 
   __device__ Index offset(int cursor, int i) const {
     return offsets[cursor] + i * packing().strides[cursor];
   }
 
   __device__ bool is_aligned(int cursor) const {
-    return Width > 1 && (packing().aligned >> cursor & 1) != 0 && has(Width - 1);
+    return Width > 1 && (packing().aligned >> cursor & 1) != 0;
   }
 
   /// Elements that the pack lacks are 0.
   template <class Stored>
   __device__ Pack<Stored, Width> load(int cursor) const {
     const Stored* data = static_cast<const Stored*>(call.slots[cursor].data);
-    if (is_aligned(cursor))
+    if (is_aligned(cursor) && has(Width - 1))
       return *reinterpret_cast<const Pack<Stored, Width>*>(data + offsets[cursor]);
     Pack<Stored, Width> pack{};
+    if (is_aligned(cursor) && is_whole()) return pack;
 #pragma unroll
     for (int i = 0; i < Width; ++i) {
       if (has(i)) pack.at[i] = data[offset(cursor, i)];
@@ -119,10 +119,11 @@ struct Place {
   __device__ void write(int cursor, const T (&values)[Width]) const {
     const Pack<Stored, Width> pack = pack_of<Stored>(values);
     Stored* data = static_cast<Stored*>(call.slots[cursor].data);
-    if (is_aligned(cursor)) {
+    if (is_aligned(cursor) && has(Width - 1)) {
       *reinterpret_cast<Pack<Stored, Width>*>(data + offsets[cursor]) = pack;
       return;
     }
+    if (is_aligned(cursor) && is_whole()) return;
 #pragma unroll
     for (int i = 0; i < Width; ++i) {
       if (has(i)) data[offset(cursor, i)] = pack.at[i];

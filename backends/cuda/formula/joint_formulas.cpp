@@ -16,6 +16,16 @@ namespace {
 /// Each is compiled anew, so more would make one kernel hold up a plan's first run.
 constexpr std::size_t most_series = 12;
 
+/// Such as formula_0123abcd_layer_norm_and_2. Of a layer's name it takes what C++ allows.
+std::string name_for_profiles(std::string name, std::string_view layer, std::size_t formulas) {
+  const auto is_allowed = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_';
+  };
+  if (!layer.empty()) name += '_';
+  std::ranges::copy_if(layer, std::back_inserter(name), is_allowed);
+  return formulas > 1 ? fmt::format("{}_and_{}", name, formulas - 1) : name;
+}
+
 }  // namespace
 
 const cudaKernel_t* PlanKernels::add(std::string source, std::string name) {
@@ -65,8 +75,9 @@ JointFormulas::JointFormulas(std::span<const Call* const> calls, std::span<const
     }
   }
   for (JointLaunch& launch : launches_) {
-    std::string name = members_[launch.members[0]].kernel->name;
-    if (launch.members.size() > 1) name += fmt::format("_and_{}", launch.members.size() - 1);
+    const Member& first = members_[launch.members[0]];
+    const std::string name =
+        name_for_profiles(first.kernel->name, first.layer, launch.members.size());
     launch.kernel =
         kernels.add(print_joint_kernel(launch.series, name, calls[0]->map().is_update), name);
     launch.series.clear();
@@ -104,6 +115,7 @@ void JointFormulas::add_member(const Call& call, std::span<const Tensor> buffers
   slots.push_back({.integer = layout.along.count()});
   if (traversal.layers > 1) slots.emplace_back();  // for the partial results
   members_.push_back({.kernel = &kernel,
+                      .layer = call.layer,
                       .operands = std::move(operands),
                       .slots = std::move(slots),
                       .traversal = print_traversal(traversal),

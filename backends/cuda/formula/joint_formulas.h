@@ -46,6 +46,7 @@ class JointFormulas {
  private:
   struct Member {
     const FormulaKernel* kernel;
+    std::string_view layer;
     std::vector<Tensor> operands;
     std::vector<Slot> slots;
     std::string traversal;

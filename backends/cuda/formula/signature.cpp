@@ -1,5 +1,6 @@
 #include "spool/backends/cuda/formula/signature.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 
@@ -19,6 +20,11 @@ bool fits_32_bits(const Layout& layout) {
     if (reach / 2 >= limit) return false;
   }
   return layout.along.count() < limit && layout.across.count() < limit;
+}
+
+/// A plan gives a tensor of rank 0 such strides, and so too a number that changes between runs.
+bool is_one_number(const Tensor& x) {
+  return x.count() > 0 && std::ranges::count(x.strides(), 0) == x.rank();
 }
 
 Shaping shaping_of(const Layout& layout) {
@@ -43,7 +49,7 @@ Signature::Signature(const FormulaCall& call, const Layout& layout, int device_a
       port.request = is_input ? Request::write : call.outputs[cursor - inputs].request();
       if (layout.along.moves(cursor)) {
         port.cadence = Cadence::per_element;
-      } else if (!is_input || tensor->rank() > 0) {
+      } else if (!is_input || !is_one_number(*tensor)) {
         port.cadence = Cadence::per_row;
       }
     } else if (is_input) {
