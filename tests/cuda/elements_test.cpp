@@ -62,7 +62,7 @@ TEST_CASE("the kernels of max pooling do what its default form does") {
   const std::vector<KernelWindow> windows = {
       {2, 2}, {3, 2, 1}, {{2, 3}, {3, 1}, {1, 0}, {2, 2}}, {{1, 2}, 1, {0, 1}, {1, 7}}};
   for (const DType dtype : {DType::f32, DType::bf16, DType::f16, DType::f64}) {
-    for (const std::int64_t channels : {3, 16}) {
+    for (const std::int64_t channels : {10, 16}) {
       // Few values give many ties.
       const Tensor picks = random_integers({2, 7, 6, channels}, 0, 12);
       const Tensor special = where(picks == 0, nan_value, where(picks < 5, -inf, 0.0));

@@ -188,13 +188,13 @@ TEST_CASE("branches of a graph share no temporary, and are all waited for") {
     Backend& backend = Runtime::current().backend();
     const Tensor start = matmul(x[4], x[4]);
     const Tensor corner = select(select(start, 0, 0), 0, 0);
+    const std::array ends = {empty({1}), empty({1})};
+    run(backend, bottom, {x[1], corner}, {ends[1]}, {.along = 0});
+    run(backend, top, {x[0], corner}, {ends[0]}, {.along = 0});
+    const Tensor scaled = slice(x[0], {.start = 32}) * corner;
     const Tensor first = matmul(every_other(x[2]), start);
     const Tensor second = matmul(every_other(x[3]), start);
-    const std::array ends = {empty({1}), empty({1})};
-    run(backend, top, {x[0], corner}, {ends[0]}, {.along = 0});
-    run(backend, bottom, {x[1], corner}, {ends[1]}, {.along = 0});
-    const Tensor squashed = tanh(start);
-    return std::vector{matmul(second, squashed), first * ends[0] * ends[1]};
+    return std::vector{matmul(first, second), ends[0] * ends[1], slice(scaled, {.end = 8})};
   });
 }
 
