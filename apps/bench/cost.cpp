@@ -44,8 +44,8 @@ void run_cost(const std::string& name, const Options& options) {
     }
   }
   std::vector<std::pair<std::string, Cost>> rows(by_kind.begin(), by_kind.end());
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const auto& row) { return row.second.microseconds; });
+  std::ranges::sort(rows, {},
+                    [](const auto& row) { return std::pair(-row.second.microseconds, row.first); });
   for (const auto& [kind, cost] : rows) {
     fmt::print(
         R"({{"workload": "{}", "kind": "{}", "launches": {}, "gb": {:.3f}, "best_ms": {:.3f}, "share": {:.2f}}})"

@@ -5,6 +5,7 @@
 // the last goes first, which is the order most likely to show an edge that is missing.
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <set>
 #include <utility>
@@ -98,11 +99,12 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
   if (graph == nullptr) return noted(cudaErrorInvalidValue);
   if (flags != 0) return noted(cudaErrorNotSupported);
   if (!library_has_room()) return noted(cudaErrorMemoryAllocation);
-  std::vector<CUgraphNode_st> nodes(graph->nodes.rbegin(), graph->nodes.rend());
-  std::ranges::stable_sort(nodes, {}, &CUgraphNode_st::depth);
-  if (!nodes.empty()) Locked()->nodes_abreast += std::ssize(nodes) - nodes.back().depth - 1;
+  std::map<int, std::deque<Work>> by_depth;
+  for (const CUgraphNode_st& node : graph->nodes) by_depth[node.depth].push_front(node.work);
+  Locked()->nodes_abreast += std::ssize(graph->nodes) - std::ssize(by_depth);
   *pGraphExec = new CUgraphExec_st{graph->device, {}};
-  for (CUgraphNode_st& node : nodes) (*pGraphExec)->work.push_back(std::move(node.work));
+  for (const auto& [depth, work] : by_depth)
+    (*pGraphExec)->work.insert((*pGraphExec)->work.end(), work.begin(), work.end());
   return cudaSuccess;
 }
 

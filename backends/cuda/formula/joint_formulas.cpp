@@ -63,7 +63,7 @@ JointFormulas::JointFormulas(std::span<const Call* const> calls, std::span<const
   const Crowd crowd{resident_blocks, calls.size() > 1 ? block_size : warp_size};
   for (const Call* call : calls) add_member(*call, buffers, crowd, faults, kernels.architecture());
   // Equal members become neighbours, and the steps of a loop get one source in any order.
-  std::ranges::stable_sort(members_, {}, [](const Member& member) {
+  std::ranges::sort(members_, {}, [](const Member& member) {
     return std::tie(member.kernel->function, member.traversal);
   });
 
@@ -90,6 +90,8 @@ void JointFormulas::add_member(const Call& call, std::span<const Tensor> buffers
   std::vector<Operand> inputs;
   std::vector<Destination> outputs;
   operands.reserve(call.inputs.size() + call.outputs.size());
+  inputs.reserve(call.inputs.size());
+  outputs.reserve(call.outputs.size());
   for (const Access& input : call.inputs) {
     const Tensor& tensor = operands.emplace_back(tensor_of(input, buffers));
     inputs.push_back(input.number != nullptr ? Operand(*input.number) : Operand(tensor));
