@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "bench/bench.h"
+#include "bench/untimed.h"
 #include "support/command_line.h"
 
 namespace {
@@ -20,6 +21,10 @@ void run(const std::string& name, const std::string& mode, const bench::Options&
     return;
   }
   if (options.rehearses) return bench::run_rehearsal(name, flags, options);
+  if (mode == "cost" || mode == "bits") {
+    const app::FlaggedRuntime runtime(flags);
+    return mode == "cost" ? bench::run_cost(name, options) : bench::run_bits(name, options);
+  }
   for (const bench::Execution execution : {bench::Execution::eager, bench::Execution::replayed}) {
     if (mode == (execution == bench::Execution::eager ? "replay" : "eager")) continue;
     const app::FlaggedRuntime runtime(flags);
@@ -52,8 +57,11 @@ int main(int argc, char** argv) {
             "What to time, or - for names from standard input [default: the steps that suit a CPU]")
         ->check(CLI::IsMember(choices) | is_shape);
     program.add_flag("--list", lists, "Only print the names");
-    program.add_option("--mode", mode, "How to run a training step")
-        ->check(CLI::IsMember({"eager", "replay", "both"}))
+    program
+        .add_option(
+            "--mode", mode,
+            "How to run a training step; or count its launches, or hash the weights it leaves")
+        ->check(CLI::IsMember({"eager", "replay", "both", "cost", "bits"}))
         ->capture_default_str();
     program.add_option("--inputs", options.inputs,
                        "A folder of <workload>.safetensors to start from and check against");

@@ -52,6 +52,10 @@ class CudaBackend final : public Backend {
   void unfold(const Tensor& image, const KernelWindow& window, Scalar fill,
               const Tensor& columns) override;
   void fold(const Tensor& columns, const KernelWindow& window, Destination image) override;
+  void max_pool(const Tensor& x, const KernelWindow& window, const Tensor& y,
+                const Tensor& choice) override;
+  void max_pool_grad(const Tensor& dy, const Tensor& choice, const KernelWindow& window,
+                     Destination dx) override;
 
   std::unique_ptr<Routine> prepare(const Plan& plan) override;
 

@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "spool/backends/cuda/device/fault_record.h"
+#include "spool/backends/cuda/half_copies.h"
 #include "spool/backends/cuda/ordering.h"
 #include "spool/core/backend/backend.h"
+#include "spool/core/plan/launch_listener.h"
 
 namespace spool::detail::cuda {
 
@@ -46,6 +48,8 @@ class Stream {
   template <class Enqueue>
   void submit(List<const Tensor*> tensors, const Enqueue& enqueue) const {
     select();
+    outdate_half_copies(tensors);
+    if (launch_listener != nullptr && !is_capturing_) launch_listener->launched(tensors);
     const std::vector<cudaStream_t> others = other_homes(tensors);
     for (cudaStream_t other : others) order(other, handle(), mark_);
     enqueue();

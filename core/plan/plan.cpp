@@ -29,6 +29,13 @@ bool takes_numbers(const Call& call) {
                                              &ir::Instruction::op) == 0;
 }
 
+bool is_copy(const Call& call) {
+  return call.is_map() && call.map().formula->program().code.size() == 1 &&
+         call.map().formula->program().code[0].op == ir::Op::input && call.inputs.size() == 1 &&
+         call.inputs[0].has_data() && call.outputs.size() == 1 &&
+         call.outputs[0].request == Request::write;
+}
+
 std::int64_t work_of(const Call& call) {
   if (call.is_product()) return call.outputs[0].shape().count() * call.inputs[0].shape()[-1];
   if (!call.is_map()) return 0;

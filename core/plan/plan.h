@@ -64,7 +64,7 @@ struct Call {
   std::string_view layer{};  // for errors
 
   // Neighbours with one `section` lie grain by grain. A part is a run of grains, and parts may run
-  // at the same time.
+  // at the same time. On a device there are neither, and no call of a section depends on another.
   int section = -1;
   int grain = 0;
   int part = 0;
@@ -103,6 +103,8 @@ class PlanFault : public Error {
 bool is_in_doubles(const Call& call);
 /// Whether it is a formula to which a number and a tensor that is filled with it are the same.
 bool takes_numbers(const Call& call);
+/// Whether it is a formula that only copies one tensor to another, perhaps of another dtype.
+bool is_copy(const Call& call);
 /// In simple operations on one element.
 std::int64_t work_of(const Call& call);
 
@@ -120,6 +122,15 @@ struct Buffer {
   bool outlasts_faults = false;  // a result that the caller gets even if a later call fails
   bool is_of_one_grain = false;  // in any section, only one grain touches it
   Bytes reach{};
+};
+
+/// A weight that the plan rounds to a half type, and later updates. A routine may leave the cast
+/// out, if it keeps the copy between runs and has the update write it. Calls are named by place.
+struct HalfCopy {
+  std::size_t cast;
+  std::size_t update;
+  const Formula* update_and_copy;                            // has the copy as a further output
+  std::vector<std::pair<std::size_t, std::size_t>> readers;  // a call, and one of its inputs
 };
 
 class Plan : public Catalog {
@@ -150,6 +161,7 @@ class Plan : public Catalog {
   std::vector<std::function<bool()>> assumptions;
   /// On a device, the buffer from which formulas read the variable numbers; else -1.
   int number_buffer = -1;
+  std::vector<HalfCopy> half_copies;
 
  private:
   std::map<std::tuple<bool, std::int64_t, std::uint64_t>, Scalar> numbers_;

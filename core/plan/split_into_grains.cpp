@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "spool/core/plan/grain_sections.h"
 #include "spool/core/plan/passes.h"
-#include "spool/core/plan/sections.h"
 
 namespace spool::detail {
 namespace {

@@ -95,7 +95,7 @@ function(plant name file right wrong test_case symptom)
   set_tests_properties(cuda/planted/${name} PROPERTIES PASS_REGULAR_EXPRESSION "(${symptom}).*FAILURE")
 endfunction()
 
-plant(dropped-bounds-check device/team.cuh "if (number_ >= call.across.count) return;" ""
+plant(dropped-bounds-check device/team.cuh "if (number_ >= traversal_.across.count) return;" ""
   "rows for part of a warp*" "illegal memory access")
 plant(dropped-barrier device/team.cuh "__syncthreads();  // before the next exchange" "//"
   "rows for part of a warp*" "element [0-9]+ is")
@@ -115,3 +115,4 @@ plant(freed-temporaries graphs.cpp "pool = graph_pool_.lock();" "pool(&allocator
   "a graph keeps its temporaries*" "THREW|NOT correct")
 plant(forgotten-fault graphs.cpp "seal();" "(void)seal;"
   "a fault in a graph*" "NOT correct")
+include(${CMAKE_CURRENT_LIST_DIR}/kernels.cmake)

@@ -1,4 +1,4 @@
-#include "spool/core/plan/sections.h"
+#include "spool/core/plan/grain_sections.h"
 
 #include <algorithm>
 
