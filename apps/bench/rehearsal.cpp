@@ -1,6 +1,6 @@
 // How a replayed step would divide among threads that the machine has no cores for.
 
-#include <spool/backends/cpu/rehearsal.h>
+#include <spool/core/debug/thread_shares.h>
 
 #include "bench/bench.h"
 #include "bench/timing.h"
@@ -33,15 +33,12 @@ void run_rehearsal(const std::string& name, const app::RuntimeFlags& flags,
     runtime.set_threads(1);
     const double alone = seconds_of(std::ref(step));
     runtime.set_threads(threads);
-    detail::cpu::Rehearsal rehearsal;
-    const double all = seconds_of(std::ref(step));
-    const double unshared = all - rehearsal.shared_seconds;
-    serial.push_back(unshared / all);
-    evenness.push_back(rehearsal.meetings == 0
-                           ? 0
-                           : rehearsal.shared_seconds / threads / rehearsal.busiest_seconds);
-    bound.push_back(alone / (unshared + rehearsal.busiest_seconds));
-    meetings = rehearsal.meetings;
+    const ThreadShares shares = rehearse_threads(std::ref(step));
+    serial.push_back(shares.serial_seconds / (shares.serial_seconds + shares.shared_seconds));
+    evenness.push_back(
+        shares.meetings == 0 ? 0 : shares.shared_seconds / threads / shares.busiest_seconds);
+    bound.push_back(alone / (shares.serial_seconds + shares.busiest_seconds));
+    meetings = shares.meetings;
   };
   for (int n = 0; n < 2; ++n) take_turns();  // in which the plans are made
   serial = evenness = bound = {};

@@ -19,8 +19,8 @@
 #include <thread>
 #include <vector>
 
-#include "spool/backends/cpu/rehearsal.h"
 #include "spool/core/backend/processor_quota.h"
+#include "spool/core/backend/rehearsal.h"
 #include "spool/core/runtime/runtime.h"
 
 namespace spool::detail::cpu {

@@ -1,5 +1,7 @@
 // Results have the same bits on any number of threads, within eager mode and within replay.
 
+#include <spool/core/debug/thread_shares.h>
+
 #include <cstring>
 #include <random>
 
@@ -210,4 +212,16 @@ TEST_CASE("training has the same bits on any number of threads" * heavy) {
                    const Tensor x = gelu(net.second(sin(net.first(normal({5001, 2})))));
                    return mse_loss(net.last(x), normal({5001, 1}));
                  });
+}
+
+TEST_CASE("a rehearsal does all the work, and counts the threads' meetings" * heavy) {
+  Runtime runtime({.threads = 8});
+  const RuntimeScope scope(runtime);
+  const Tensor x = ones({256, 256});
+  Tensor y;
+  const ThreadShares shares = rehearse_threads([&] { y = matmul(x, x); });
+  CHECK_EQ(shares.meetings, 1);
+  CHECK_EQ(sum(y).item(), 256 * 256 * 256);
+  CHECK_LE(shares.busiest_seconds, shares.shared_seconds);
+  CHECK_EQ(rehearse_threads([] { ones({4}); }).meetings, 0);
 }

@@ -6,10 +6,9 @@
 #include <utility>
 #include <vector>
 
-namespace spool::detail::cpu {
+namespace spool::detail {
 
-/// Shows how work would divide among more threads than the machine has cores. While one lives, its
-/// thread runs all parts itself, and times each. It knows nothing of shared caches or memory.
+/// For `rehearse_threads`. While one lives, its thread runs all parts itself, and times each.
 class Rehearsal {
  public:
   Rehearsal() : outer_(std::exchange(current(), this)) {}
@@ -53,4 +52,4 @@ class Rehearsal {
   bool is_in_a_part_ = false;
 };
 
-}  // namespace spool::detail::cpu
+}  // namespace spool::detail
