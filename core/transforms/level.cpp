@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "spool/core/runtime/runtime.h"
+#include "spool/core/swapped.h"
 #include "spool/core/tape/contents.h"
 #include "spool/core/tape/layer_call.h"
 #include "spool/core/tape/tape.h"
@@ -10,20 +11,6 @@
 
 namespace spool::detail {
 namespace {
-
-/// Gives a variable another value until the end of a scope.
-template <class T>
-class Swapped {
- public:
-  Swapped(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
-  ~Swapped() { variable_ = before_; }
-  Swapped(const Swapped&) = delete;
-  Swapped& operator=(const Swapped&) = delete;
-
- private:
-  T& variable_;
-  T before_;
-};
 
 /// Plays one node from these gradients, and leaves it as it was.
 void play_again(Node& node, std::span<const Tensor> dy, std::span<InputGradient> dx) {

@@ -146,6 +146,12 @@ class Bench(ProgramTest):
         self.assertEqual((result.returncode, result.stdout), (1, ""))
         self.assertIn("SPOOL_REPLAY", result.stderr)
 
+    def test_a_rehearsal_says_how_a_step_divides(self):
+        (line,) = self.lines("--rehearse", "--threads", 4, "mlp")
+        self.assertEqual(line["threads"], 4)
+        self.assertGreater(line["meetings"], 0)
+        self.assertTrue(0 < line["serial"] < 1 and 0 < line["evenness"] <= 1)
+
     def test_the_tape_grows_linearly_with_the_length(self):
         short, long = self.lines("lengths")
         self.assertAlmostEqual(long["peak_bytes"] / short["peak_bytes"], 401 / 41, delta=1.5)

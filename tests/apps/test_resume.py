@@ -132,6 +132,13 @@ class Sketch(Resuming, ProgramTest):
         super().setUp()
         write_stripes(self.folder / "data")
 
+    def test_a_run_resumes_exactly_on_other_threads(self):
+        self.output(*self.flags, "--out", "whole", "--threads", 1, "--steps", 8)
+        for steps, threads in ((2, 2), (4, 3), (6, 7), (8, 16)):
+            flags = ("--resume", "--steps", steps, "--threads", threads)
+            self.output(*self.flags, "--out", "out", *flags)
+        self.assertEqual(self.outcome("out")[0], self.outcome("whole")[0])
+
 
 if __name__ == "__main__":
     unittest.main()

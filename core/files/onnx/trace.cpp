@@ -8,6 +8,7 @@
 #include "spool/core/files/onnx/views.h"
 #include "spool/core/runtime/bypass.h"
 #include "spool/core/runtime/runtime.h"
+#include "spool/core/swapped.h"
 #include "spool/core/tape/layer_call.h"
 #include "spool/core/tensor/view.h"
 
@@ -47,20 +48,6 @@ class DefaultForms final : public Backend {
  private:
   Backend& to_;
   Allocator* own_allocator_;
-};
-
-/// Gives a variable another value while it lives.
-template <class T>
-class Override {
- public:
-  Override(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
-  ~Override() { variable_ = before_; }
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-
- private:
-  T& variable_;
-  T before_;
 };
 
 template <class Kind>
@@ -159,7 +146,7 @@ class Tracer final : public OperationObserver {
   /// For values that may change, or be gone, before the file is written.
   Id add_snapshot(const Tensor& x) {
     const Bypass unheard;
-    const Override<bool> for_the_backend(thread_state.refuses_addresses, false);
+    const Swapped<bool> for_the_backend(thread_state.refuses_addresses, false);
     Backend& backend = Runtime::on(x.device()).backend();
     const Tensor snapshot = backend.empty(x.shape(), x.dtype());
     copy(backend, x, snapshot);
@@ -251,7 +238,7 @@ class Tracer final : public OperationObserver {
     if (!only_copies(operation) && follows_inputs(inputs) && std::exchange(is_layer_new_, false))
       trace_.layers.push_back(graph().layer);
 
-    const Override<bool> for_the_backend(thread_state.refuses_addresses, false);
+    const Swapped<bool> for_the_backend(thread_state.refuses_addresses, false);
     if (is<operation::CopyFromHost>(operation)) {
       issue(below, operation, inputs, outputs);
       return write(outputs[0], add_snapshot(outputs[0].tensor()));
@@ -269,8 +256,8 @@ class Tracer final : public OperationObserver {
   }
 
   bool take_call(LayerCall& call) override {
-    const Override<std::string_view> within(graph().layer, call.layer.info().name);
-    const Override<bool> unlisted(is_layer_new_, true);
+    const Swapped<std::string_view> within(graph().layer, call.layer.info().name);
+    const Swapped<bool> unlisted(is_layer_new_, true);
     call.proceed();
     return true;
   }
@@ -289,7 +276,7 @@ class Tracer final : public OperationObserver {
 Trace trace(const TensorFunction& function, std::span<const Tensor> inputs,
             const TensorMap& weights, Run run) {
   Tracer tracer(inputs, weights, run);
-  const Override<bool> only_the_backend(thread_state.refuses_addresses, true);
+  const Swapped<bool> only_the_backend(thread_state.refuses_addresses, true);
   return tracer.finish(function(inputs));
 }
 
