@@ -133,10 +133,13 @@ class Sketch(Resuming, ProgramTest):
         write_stripes(self.folder / "data")
 
     def test_a_run_resumes_exactly_on_other_threads(self):
-        self.output(*self.flags, "--out", "whole", "--threads", 1, "--steps", 8)
-        for steps, threads in ((2, 2), (4, 3), (6, 7), (8, 16)):
-            flags = ("--resume", "--steps", steps, "--threads", threads)
-            self.output(*self.flags, "--out", "out", *flags)
+        for threads in (2, 3, 7):
+            process = self.launch("--save-every", 1, "--threads", threads)
+            wait_for_a_save(process, self.checkpoint("out"))
+            process.kill()
+            process.wait()
+        self.output(*self.flags, "--out", "out", "--resume", "--threads", 16)
+        self.output(*self.flags, "--out", "whole", "--threads", 1)
         self.assertEqual(self.outcome("out")[0], self.outcome("whole")[0])
 
 
