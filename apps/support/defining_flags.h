@@ -35,7 +35,7 @@ class DefiningFlags {
     return option;
   }
 
-  /// Adds --seed, and --threads and --replay, on which the rounding depends.
+  /// Adds --seed, and --threads and --replay, which a resumed run keeps unless it is given them.
   void add_runtime(CLI::App& app, RuntimeFlags& runtime, const RunFlags& run) {
     if (runtime.threads == 0) runtime.threads = spool::Runtime::current().threads();
     add(app.get_option("--seed"), runtime.seed);

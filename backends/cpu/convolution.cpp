@@ -54,12 +54,18 @@ void convolve_backwards(Backend& backend, const Sliding& s, const Tensor& weight
                    nullptr);
 }
 
+/// Going backwards takes every tap for every pixel, which is in vain where few places lie over
+/// them.
+bool has_places_all_over(const Sliding& s) {
+  return s.x.rows <= 2 * s.window.stride.height * s.window.stride.width * s.y.rows;
+}
+
 /// Whether the outputs would leave so many lanes of a vector empty that it is better to go through
 /// the convolution backwards, with vectors along the channels.
 bool has_few_outputs(const Sliding& s, std::int64_t most) {
   const Sliding back = s.backwards();
   return s.window.stride == 1 && s.groups == 1 && s.outputs <= most && s.channels >= 32 &&
-         !s.is_pointwise() && direct::suits(back) &&
+         !s.is_pointwise() && has_places_all_over(s) && direct::suits(back) &&
          std::min(back.window.padding.height, back.window.padding.width) >= 0;
 }
 
@@ -119,13 +125,14 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
   const Tensor gradient = staged_image(*this, dy);
   const Strides strides = channels_last(dx.tensor().shape());
   const Sliding sizes(convolution, dx.tensor(), gradient);
-  // A convolution backwards multiplies by the zeros between strides, and needs enough channels to
-  // fill its vectors.
+  // Only narrow groups can go backwards through a stride. The others need enough channels to fill
+  // their vectors.
   const Size2d stride = sizes.window.stride;
   const bool goes_backwards = sizes.backwards().has_narrow_groups()
                                   ? stride.height <= 2 && stride.width <= 2
                                   : stride == 1 && sizes.channels >= 8 && !sizes.is_pointwise();
-  if (winograd::suits(sizes) || (goes_backwards && direct::suits(sizes.backwards()))) {
+  if (winograd::suits(sizes) ||
+      (goes_backwards && has_places_all_over(sizes) && direct::suits(sizes.backwards()))) {
     return with_overwritten_output(*this, dx, strides, DType::f32, [&](const Tensor& result) {
       const Sliding s(convolution, result, gradient);
       winograd::suits(s) ? winograd::input_grad(*this, s, weight)

@@ -91,7 +91,7 @@ Range places_over(const Sliding& s, Range lines) {
 
 /// How many places go together: enough that the weights are worth packing for them.
 std::int64_t block_of(const Sliding& s) {
-  if (s.terms * s.outputs > (1 << 16)) return 384;
+  if (s.terms * s.outputs > (1 << 16)) return std::clamp<std::int64_t>((4 << 20) / s.terms, 6, 384);
   return std::clamp<std::int64_t>(1024 / s.terms, 2, 16) * 48;
 }
 
@@ -139,9 +139,10 @@ void scatter_windows(Backend& backend, const Sliding& s, const Matrix<const floa
   const std::int64_t work = s.y.rows * s.work_for_each_place();
   const auto parts =
       static_cast<int>(std::min<std::int64_t>(parts_for(backend.threads(), work), lines));
-  // Every piece packs the weights, so it must have enough places.
-  const auto pieces = static_cast<int>(std::clamp<std::int64_t>(
-      std::min(lines, s.y.rows / 768) / parts, 1, parts == 1 ? 1 : pieces_for(work / parts)));
+  // Every piece packs the weights, and shares a window's height with the next, so it must be large.
+  const auto pieces = static_cast<int>(
+      std::clamp<std::int64_t>(std::min(lines / (4 * s.reach(0, 1)), s.y.rows / 768) / parts, 1,
+                               parts == 1 ? 1 : pieces_for(work / parts)));
   for_each_piece(parts, pieces, [&](int n) {
     HWY_DYNAMIC_DISPATCH(fill_lines)
     (s, weight, share_of(lines, n, std::int64_t{parts} * pieces), request == Request::add);

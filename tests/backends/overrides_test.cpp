@@ -221,6 +221,12 @@ TEST_CASE("convolution of many channels to a few") {
   });
 }
 
+TEST_CASE("convolution by a kernel as large as the image" * heavy) {
+  for_each_trial(3, [](Backend& own, Choices& choose) {
+    check_convolution(own, choose, {.kernel = 48}, {1, 32, 48, 48}, 1, 1);
+  });
+}
+
 TEST_CASE("convolution with narrow groups") {
   for_each_trial(24, [](Backend& own, Choices& choose) {
     const std::int64_t channels = choose.among({1, 2, 3, 4, 8});
