@@ -43,10 +43,10 @@ void run_cost(const std::string& name, const Options& options) {
       sum->microseconds += microseconds_of(launch, backend.allows_tf32());
     }
   }
-  std::vector<std::pair<std::string, Cost>> rows(by_kind.begin(), by_kind.end());
-  std::ranges::sort(rows, {},
+  std::vector<std::pair<std::string, Cost>> sorted(by_kind.begin(), by_kind.end());
+  std::ranges::sort(sorted, {},
                     [](const auto& row) { return std::pair(-row.second.microseconds, row.first); });
-  for (const auto& [kind, cost] : rows) {
+  for (const auto& [kind, cost] : sorted) {
     fmt::print(
         R"({{"workload": "{}", "kind": "{}", "launches": {}, "gb": {:.3f}, "best_ms": {:.3f}, "share": {:.2f}}})"
         "\n",

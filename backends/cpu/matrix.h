@@ -46,6 +46,7 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
 
 /// The order in which each element of a product sums its terms, which alone decides how it rounds.
 /// A number n means that each n terms are summed from 0, one after another, and then added to c.
+// NOLINTNEXTLINE(performance-enum-size): it also holds lengths
 enum class Chain : std::int32_t {
   any = 0,        ///< whichever is fastest for these sizes
   by_lanes = -1,  ///< each lane of a vector has a sum; a must lie by rows, and b by columns

@@ -77,7 +77,8 @@ class Lookahead {
   HWY_INLINE void fetch() {
     for (std::int64_t n = 0; n < each_ && rows_ > 0; ++n) {
       __builtin_prefetch(row_ + offset_, 0, 2);
-      if ((offset_ += 64) < row_bytes_) continue;
+      offset_ += 64;
+      if (offset_ < row_bytes_) continue;
       offset_ = 0;
       row_ += step_;
       --rows_;
@@ -127,9 +128,9 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     for (std::int64_t first = 0; first < p.a.columns; first += Lookahead::terms) {
       if (strip.next_b != nullptr) strip.next_b->fetch();
       if (strip.next_a != nullptr && j + width >= columns.end) {
-        unrolled<Rows * Lookahead::terms * sizeof(T) / 64>([&](int n) {
-          hwy::Prefetch(strip.next_a + n % Rows * p.a.row_stride + first +
-                        n / Rows * 64 / sizeof(T));
+        constexpr int line = 64 / sizeof(T);
+        unrolled<Rows * Lookahead::terms / line>([&](std::int64_t n) {
+          hwy::Prefetch(strip.next_a + n % Rows * p.a.row_stride + first + n / Rows * line);
         });
       }
       for (std::int64_t k = std::min(Lookahead::terms, p.a.columns - first); k > 0; --k) {

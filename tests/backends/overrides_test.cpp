@@ -223,7 +223,7 @@ TEST_CASE("convolution of many channels to a few") {
 
 TEST_CASE("convolution by a kernel as large as the image" * heavy) {
   for_each_trial(3, [](Backend& own, Choices& choose) {
-    check_convolution(own, choose, {.kernel = 48}, {1, 32, 48, 48}, 1, 1);
+    check_convolution(own, choose, {.kernel = 7}, {9, 32, 7, 7}, 3, 1);
   });
 }
 

@@ -84,7 +84,7 @@ void check_training(const Make& make, const Loss& loss_of) {
     Adam adam(net);
     const auto step = [&] {
       Tape tape;
-      const Tensor loss = loss_of(net);
+      Tensor loss = loss_of(net);
       tape.backward(loss);
       clip_grad_norm(net, 0.1);
       adam.step();
