@@ -4,6 +4,7 @@
 // take up to a hundred times longer to compute with them, and training makes many: an optimizer's
 // moments decay toward 0 wherever a gradient stops. So kernels that compute flush them to zero.
 
+#include <cmath>
 #include <cstdint>
 
 #include "spool/core/formula/program.h"
@@ -71,6 +72,15 @@ class DenormalScope {
   Mode before_;
   Mode now_;
 };
+
+/// `std::pow`, in the mode of the scope that calls this. Clang takes that function to depend on
+/// nothing but its arguments, and would move a plain call out of the scope.
+template <class T>
+T pow_in_this_mode(T x, T y) {
+  const volatile T base = x;
+  const volatile T power = std::pow(base, y);
+  return power;
+}
 
 /// The mode in which to interpret a formula. One that only copies, converts, compares and selects
 /// keeps its denormals.

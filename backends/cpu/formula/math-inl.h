@@ -178,7 +178,7 @@ struct Math {
 
   static HWY_INLINE V standard_pow(D d, V x, V y) {
     const DenormalScope denormals(Denormals::keep);
-    return by_lane(d, x, y, [](T a, T b) { return std::pow(a, b); });
+    return by_lane(d, x, y, pow_in_this_mode<T>);
   }
 
   /// For a finite `x` of at least 0.

@@ -26,9 +26,10 @@ std::vector<const Call*> calls_to_compile(const Plan& plan) {
   std::vector<const Call*> calls;
   for (const Call& call : plan.calls) {
     if (!call.is_map()) continue;
-    const bool is_large = is_identity(*call.map().formula)
-                              ? call.map().shape->count() > largest_copy
-                              : work_of(call) > most_work_alone;
+    const bool reorders = is_identity(*call.map().formula) && call.inputs[0].has_data() &&
+                          call.inputs[0].strides() != call.outputs[0].strides();
+    const bool is_large =
+        reorders ? call.map().shape->count() > largest_copy : work_of(call) > most_work_alone;
     if (call.section >= 0 || !is_large) calls.push_back(&call);
   }
   return calls;

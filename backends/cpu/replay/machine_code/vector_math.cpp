@@ -196,7 +196,7 @@ Vector unsigned_power(VectorWriter& w, Vector size, Vector y) {
 
 float standard_pow(float x, float y) {
   const DenormalScope denormals(Denormals::keep);
-  return std::pow(x, y);
+  return pow_in_this_mode(x, y);
 }
 
 }  // namespace
