@@ -1,5 +1,6 @@
 // Results have the same bits on any number of threads, within eager mode and within replay.
 
+#include <fmt/ranges.h>
 #include <spool/core/debug/thread_shares.h>
 
 #include <cstring>
