@@ -79,11 +79,22 @@ foreach(group files onnx parallel matrices plan)
   set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/spool_library.dir/Unity/unity_${group}_cxx.cxx
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endforeach()
+# Most of these is code that builds formulas once, or words errors, and gains nothing from padding.
+set(compact -fno-align-functions -fno-align-loops -fno-reorder-blocks-and-partition)
+foreach(group maps structures modules transforms rest)
+  set(options ${compact})
+  if(NOT group STREQUAL maps)  # the smallest eager calls are inlined there
+    list(APPEND options -O2 -freorder-blocks-algorithm=simple)
+  endif()
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/spool_library.dir/Unity/unity_${group}_cxx.cxx
+    PROPERTIES COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:${options}>")
+endforeach()
 # These kernels say themselves what to unroll, and -O3 would add copies of their loops for every target.
 set(no_copies -fno-unswitch-loops -fno-ipa-cp-clone -fno-split-loops -fno-version-loops-for-strides -fno-tree-vectorize)
 set_property(SOURCE backends/cpu/product.cpp backends/cpu/direct.cpp backends/cpu/winograd.cpp
   backends/cpu/winograd_few_tiles.cpp APPEND PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:${no_copies}>")
-set_property(SOURCE backends/cpu/formula/kernels.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_property(SOURCE backends/cpu/formula/kernels.cpp backends/cpu/random.cpp
+  APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_target_properties(spool_library PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(spool_library PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
 target_link_options(spool_library PRIVATE LINKER:--gc-sections LINKER:-Bsymbolic-functions)
