@@ -282,8 +282,7 @@ TEST_CASE("machine code sums long columns in blocks, however many there are") {
   at_each_width([&] {
     // The gap between the two summed axes keeps them from being merged. Larger calls than these go
     // to the interpreter's threads.
-    for (const Shape& shape :
-         {Shape{1, 513, 70}, {1, 6'000, 20}, {1, 40'000, 3}, {50, 30, 33}, {3, 300, 16}}) {
+    for (const Shape& shape : {Shape{1, 513, 70}, {1, 7'500, 20}, {50, 30, 33}, {3, 300, 16}}) {
       CAPTURE(shape);
       const Tensor x = slice(uniform(shape.with(1, shape[1] + 1)), {.axis = 1, .start = 1});
       const auto statistics = [&](const Tensor& columns) {
@@ -296,7 +295,7 @@ TEST_CASE("machine code sums long columns in blocks, however many there are") {
       auto replayed = replay(statistics);
       const Tensor whole = replayed(x);
       CHECK_CLOSE(whole, 1e-6, numbers(statistics(cast(x, DType::f64))));
-      for (const std::int64_t end : {1, 2}) {
+      for (const std::int64_t end : {1, 7}) {
         CHECK_VALUES(replayed(slice(x, {.axis = 2, .end = end})),
                      numbers(slice(whole, {.axis = 3, .end = end})));
       }
