@@ -23,9 +23,16 @@ int layers_for(const Product<T, Stored>& product, std::int64_t items) {
 struct Cuts {
   /// Each prime factor of `parts` cuts what is longest, so that threads read little in common.
   /// Shares that are still large are cut again, so that a thread which is early can help another.
-  Cuts(std::int64_t all_rows, std::int64_t all_columns, int parts, int most_pieces) {
+  template <class T>
+  Cuts(const Matrix<T>& c, std::int64_t terms, int parts, int most_pieces) {
+    // A cut through the lines of c has two threads write beside each other in every one. That costs
+    // as much as reading this many more terms in common.
+    constexpr std::int64_t beside = 256;
     const auto longer = [&]() -> int& {
-      return all_rows / rows > all_columns / columns ? rows : columns;
+      return c.rows / rows * (terms + (c.is_by_rows() ? beside : 0)) >
+                     c.columns / columns * (terms + (c.is_by_rows() ? 0 : beside))
+                 ? rows
+                 : columns;
     };
     for (int factor = 2; parts > 1; ++factor) {
       for (; parts % factor == 0; parts /= factor) longer() *= factor;
@@ -33,7 +40,7 @@ struct Cuts {
     // Each piece packs one factor anew, which is cheap beside this much of the other.
     constexpr std::int64_t least_piece = 512;
     longer() *= static_cast<int>(std::clamp<std::int64_t>(
-        std::max(all_rows / rows, all_columns / columns) / least_piece, 1, most_pieces));
+        std::max(c.rows / rows, c.columns / columns) / least_piece, 1, most_pieces));
   }
 
   int rows = 1;
@@ -63,7 +70,8 @@ void multiply_batch(Backend& backend, const Tensor& a, const Tensor& b, Destinat
   const std::int64_t products = items * layers;
   const int threads = parts_for(backend.threads(), items * first.work());
   const int parts = cuts_for(threads, products);
-  const Cuts cuts(rows, columns, parts, parts == 1 ? 1 : pieces_for(first.work() / layers / parts));
+  const Cuts cuts(first.c, terms / layers, parts,
+                  parts == 1 ? 1 : pieces_for(first.work() / layers / parts));
   const int shares = cuts.rows * cuts.columns;
   for_each_range(threads, products * shares, first.work() / layers / shares + 1, [&](Range range) {
     for (std::int64_t n = range.begin; n < range.end; ++n) {
