@@ -174,21 +174,23 @@ class Head {
   float* room_;
 };
 
+/// Takes every `cuts`-th block of queries, from number `cut` on, so that causal cuts have equal
+/// work.
 void attend_queries(const AttentionCall& attention, const Tensor& y, std::int64_t item,
-                    Range queries, std::int64_t block) {
+                    std::int64_t block, std::int64_t cut, std::int64_t cuts) {
   Head head(attention, item, block);
   const Matrix<const float> transposed_key = head.prepared(head.key.transposed());
   const Matrix<const float> value = head.prepared(head.value);
   const Matrix<float> room = head.take(block, head.key.rows);
-  for (std::int64_t first = queries.begin; first < queries.end; first += block) {
-    const Range rows = {first, std::min(first + block, queries.end)};
+  for (std::int64_t first = cut * block; first < head.query.rows; first += cuts * block) {
+    const Range rows = {first, std::min(first + block, head.query.rows)};
     multiply_alone({head.weigh(rows, transposed_key, room), value.rows_of(head.keys_of(rows)),
                     matrix_of<float>(y, item).rows_of(rows), false});
   }
 }
 
-/// Takes every `layers`-th block of queries, from number `layer` on, so that causal layers have
-/// equal work. With several layers, the gradients of the keys and values have an item for each.
+/// Takes its blocks of queries likewise. With several layers, the gradients of the keys and values
+/// have an item for each.
 void attend_head_grad(const AttentionCall& attention, const Tensor& dy,
                       const std::array<Destination, 3>& gradients, std::int64_t item,
                       std::int64_t block, int layer, int layers) {
@@ -270,21 +272,19 @@ void CpuBackend::attend(const AttentionCall& attention, const Tensor& y) {
                                  attention.causal};
   const std::int64_t block = block_of(attention);
   const std::int64_t queries = query.size(-2);
-  const std::int64_t blocks = divide_up(queries, block);
+  const std::int64_t items = y.shape().before(-2).count();
+  const std::int64_t work = queries * work_for_each_query(attention);
+  // Each cut prepares the keys and values for itself, so there are only as many as threads need.
+  const std::int64_t cuts = std::min<std::int64_t>(
+      cuts_for(parts_for(threads(), items * work), items), divide_up(queries, block));
   const auto kernel = HWY_DYNAMIC_DISPATCH(attend_queries);
-  with_overwritten_output(
-      *this, y, dense_strides(y.shape(), y.strides()), DType::f32, [&](const Tensor& result) {
-        for_each_range(threads(), y.shape().before(-2).count() * blocks,
-                       block * work_for_each_query(attention), [&](Range share) {
-                         for (std::int64_t item = share.begin / blocks; item * blocks < share.end;
-                              ++item) {
-                           kernel(singles, result, item,
-                                  {std::max<std::int64_t>(share.begin - item * blocks, 0) * block,
-                                   std::min((share.end - item * blocks) * block, queries)},
-                                  block);
-                         }
-                       });
-      });
+  with_overwritten_output(*this, y, dense_strides(y.shape(), y.strides()), DType::f32,
+                          [&](const Tensor& result) {
+                            for_each_range(threads(), items * cuts, work / cuts, [&](Range share) {
+                              for (std::int64_t n = share.begin; n < share.end; ++n)
+                                kernel(singles, result, n / cuts, block, n % cuts, cuts);
+                            });
+                          });
 }
 
 void CpuBackend::attend_grad(const AttentionCall& attention, const Tensor& dy, Destination dquery,
