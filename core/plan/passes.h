@@ -31,6 +31,8 @@ void inline_expansions(Plan& plan);
 void gather_terms(Plan& plan, const PassOptions& options);
 /// Joins nearby formulas over one shape.
 void fuse_formulas(Plan& plan, const PassOptions& options);
+/// Turns a formula of sums down long columns, such as a batch norm's statistics, into plain sums.
+void split_column_sums(Plan& plan);
 /// Cuts whole runs of calls by row, so that their tensors stay in the cache and threads meet only
 /// at the end of each run. The threads decide nothing that changes a result.
 void split_into_grains(Plan& plan, const PassOptions& options);
@@ -66,6 +68,7 @@ inline void optimize(Plan& plan, const PassOptions& options) {
     drop_dead_calls(plan);
   }
   if (!options.is_on_device()) {
+    split_column_sums(plan);
     split_into_grains(plan, options);
     pack_weights(plan, options);
   } else {

@@ -185,3 +185,40 @@ TEST_CASE("a plan gathers a recurrent weight's gradient, in little more memory t
   CHECK_LT(products, 425);
   CHECK_LE(step.statistics().planned_bytes, step.statistics().live_bytes * 6 / 5);
 }
+
+TEST_CASE("a plan cuts the statistics of long columns into grains, at any scale" * heavy) {
+  if (!tested_device().is_host()) return;
+  using Results = std::vector<Tensor>;
+  const auto standardized = [](const Tensor& x) {
+    const Tensor one = ones({x.size(1)}, {x.dtype()});
+    const Tensor running_mean = one * 0;
+    const ModeScope training(Mode::training);
+    return Results{batch_norm(x, one, one, running_mean, one * 1, {.eps = 0}), running_mean};
+  };
+  const auto of_reals = [](const Tensor& x) { return Results{mean(x, 0), norm(x, 0)}; };
+  const auto of_others = [](const Tensor& x) { return Results{sum(x > 0, 0), max(x, 0)}; };
+
+  for (const auto& [dtype, scale] : {std::pair{DType::f32, 1.0},
+                                     {DType::f32, 1e30},
+                                     {DType::f32, 1e-25},
+                                     {DType::f64, 1e200},
+                                     {DType::bf16, 1.0}}) {
+    INFO(fmt::format("{} times {}", dtype, scale));
+    const Tensor x = normal({9'001, 19}, 100 * scale, scale, {dtype});
+    const double tolerance = dtype == DType::f64 ? 1e-12 : dtype == DType::f32 ? 1e-5 : 0x1p-8;
+    const auto checked_plan = [&](const auto& statistics) {
+      auto step = replay(statistics);
+      const Results results = step(x);
+      const Results exact = statistics(cast(x, DType::f64));
+      for (std::size_t n = 0; n < exact.size(); ++n) {
+        const Tensor wanted = cast(exact[n], DType::f64);
+        CHECK_LE(max(abs(cast(results[n], DType::f64) - wanted)).item(),
+                 tolerance * max(abs(wanted)).item());
+      }
+      return step.describe_last_plan();
+    };
+    CHECK_EQ(lines_with(checked_plan(standardized), "grain 1: batch_norm"), 3);
+    CHECK_GE(lines_with(checked_plan(of_reals), "grain 1:"), 1);
+    checked_plan(of_others);
+  }
+}

@@ -165,7 +165,8 @@ TEST_CASE("products and sums have the same bits on any number of threads" * heav
                    [](const Results& x) { return Results{matmul(x[0], x[1])}; });
   for (const Shape& shape : {Shape{3, 200'001}, Shape{30'011, 19}, Shape{1, 700'000}}) {
     check_on_normals({shape}, [](const Results& x) {
-      return Results{sum(x[0]), sum(x[0], {.axis = 0}), softmax(x[0]), softmax(x[0], {.axis = 0})};
+      return Results{sum(x[0]), sum(x[0], {.axis = 0}), softmax(x[0]), softmax(x[0], {.axis = 0}),
+                     var(x[0], 0)};
     });
   }
 }
