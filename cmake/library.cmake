@@ -91,8 +91,9 @@ foreach(group maps structures modules transforms rest)
 endforeach()
 # These kernels say themselves what to unroll, and -O3 would add copies of their loops for every target.
 set(no_copies -fno-unswitch-loops -fno-ipa-cp-clone -fno-split-loops -fno-version-loops-for-strides -fno-tree-vectorize)
-set_property(SOURCE backends/cpu/product.cpp backends/cpu/direct.cpp backends/cpu/winograd.cpp
-  backends/cpu/winograd_few_tiles.cpp APPEND PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:${no_copies}>")
+set_property(SOURCE backends/cpu/product.cpp backends/cpu/direct.cpp backends/cpu/narrow_groups.cpp
+  backends/cpu/winograd.cpp backends/cpu/winograd_few_tiles.cpp
+  APPEND PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:${no_copies}>")
 set_property(SOURCE backends/cpu/formula/kernels.cpp backends/cpu/random.cpp
   APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_target_properties(spool_library PROPERTIES VISIBILITY_INLINES_HIDDEN ON)

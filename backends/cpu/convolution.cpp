@@ -4,6 +4,7 @@
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
 #include "spool/backends/cpu/direct.h"
+#include "spool/backends/cpu/narrow_groups.h"
 #include "spool/backends/cpu/scattered_windows.h"
 #include "spool/backends/cpu/winograd.h"
 #include "spool/core/tensor/view.h"
@@ -49,6 +50,8 @@ void convolve_backwards(Backend& backend, const Sliding& s, const Tensor& weight
              view::strided(weight, {s.outputs, shape[2], shape[3], s.groups, s.channels},
                            {steps[0], steps[2], steps[3], s.outputs * steps[0], steps[1]}),
              DType::f32);
+  if (back.has_narrow_groups())
+    return narrow_groups::convolve(backend, back, data_of<float>(swapped), nullptr);
   direct::convolve(backend, back,
                    {data_of<float>(swapped), back.terms, back.y.columns, back.y.columns, 1},
                    nullptr);
@@ -105,14 +108,14 @@ void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& b
         if (has_few_outputs(s, 6)) return convolve_by_scattering(*this, s, weight, offsets);
         s.has_taps_outside = has_taps_outside(weight);
         const Shape& shape = weight.shape();
+        if (s.has_narrow_groups()) {
+          const Tensor staged = staged_input(*this, weight, by_rows(s, shape), DType::f32);
+          return narrow_groups::convolve(*this, s, data_of<float>(staged), offsets);
+        }
         const Strides by_columns =
             s.has_taps_outside ? channels_last(shape) : contiguous_strides(shape);
-        const bool is_narrow = s.has_narrow_groups();
-        const Tensor staged =
-            staged_input(*this, weight, is_narrow ? by_rows(s, shape) : by_columns, DType::f32);
-        direct::convolve(*this, s,
-                         {data_of<float>(staged), s.terms, shape[0], is_narrow ? shape[0] : 1,
-                          is_narrow ? 1 : s.terms},
+        const Tensor staged = staged_input(*this, weight, by_columns, DType::f32);
+        direct::convolve(*this, s, {data_of<float>(staged), s.terms, shape[0], 1, s.terms},
                          offsets);
       });
 }
@@ -127,10 +130,9 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
   const Sliding sizes(convolution, dx.tensor(), gradient);
   // Only narrow groups can go backwards through a stride. The others need enough channels to fill
   // their vectors.
-  const Size2d stride = sizes.window.stride;
-  const bool goes_backwards = sizes.backwards().has_narrow_groups()
-                                  ? stride.height <= 2 && stride.width <= 2
-                                  : stride == 1 && sizes.channels >= 8 && !sizes.is_pointwise();
+  const bool goes_backwards =
+      sizes.has_narrow_groups() ||
+      (sizes.window.stride == 1 && sizes.channels >= 8 && !sizes.is_pointwise());
   if (winograd::suits(sizes) ||
       (goes_backwards && has_places_all_over(sizes) && direct::suits(sizes.backwards()))) {
     return with_overwritten_output(*this, dx, strides, DType::f32, [&](const Tensor& result) {
@@ -171,7 +173,9 @@ void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
         dweight);
   }
   s.has_taps_outside = has_taps_outside(dweight.tensor());
-  copy(*this, view::strided(direct::weight_grad(*this, s), shape, by_rows(s, shape)), dweight);
+  const Tensor sums =
+      s.has_narrow_groups() ? narrow_groups::weight_grad(*this, s) : direct::weight_grad(*this, s);
+  copy(*this, view::strided(sums, shape, by_rows(s, shape)), dweight);
 }
 
 }  // namespace spool::detail::cpu

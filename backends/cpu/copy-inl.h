@@ -69,7 +69,7 @@ HWY_NOINLINE void widen_rows(const Matrix<const Half> source, const Matrix<float
   for (std::int64_t i = 0; i < source.rows; ++i) {
     for_lanes<float>(source.columns, [from = source.at(i, 0), to = target.at(i, 0),
                                       ahead = source.columns](auto d, std::int64_t j) HWY_ATTR {
-      __builtin_prefetch(from + ahead + j);
+      fetch(from + ahead + j);
       hn::StoreU(load_widened(d, from + j), d, to + j);
     });
   }

@@ -1,6 +1,5 @@
 // The windows of a band are a matrix [places, terms] that is never written out. Times the weights
-// it gives the results, and its transpose times their gradient gives the weights'. Where a group
-// has too few outputs to fill a vector, vectors run across the groups instead.
+// it gives the results, and its transpose times their gradient gives the weights'.
 
 #include "spool/backends/cpu/direct.h"
 
@@ -12,9 +11,6 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/direct.cpp"
 #include <hwy/foreach_target.h>
 
-// After foreach_target.h.
-#include <hwy/cache_control.h>
-
 #include "spool/backends/cpu/band-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -23,6 +19,8 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 using Offsets = std::span<const std::int64_t>;
 
 constexpr std::int64_t float_lanes = hn::MaxLanes(Full<float>());
+constexpr bool has_32_registers = float_lanes == 16;
+constexpr std::int64_t tile_width = (has_32_registers ? 4 : 2) * float_lanes;
 
 /// c = start + a b, or c += a b, for the matrix a(i, k) = data[rows[i] + columns[k]].
 struct OffsetProduct {
@@ -47,7 +45,7 @@ HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct p) {
     unrolled<Rows>([&](int n) { rows[n] = p.data + p.rows[std::min(i + n, p.c.rows - 1)]; });
     unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
       sums[n] = hn::LoadU(d, p.start + n % Vectors * float_lanes);
-      hwy::Prefetch(p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes);
+      fetch(p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes);
     });
     const float* b = p.b.data;
     for (const std::int64_t column : p.columns) {
@@ -80,11 +78,9 @@ HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct p) {
 }
 
 void multiply_by_offsets(const OffsetProduct& whole) {
-  constexpr bool has_32_registers = float_lanes == 16;
-  constexpr std::int64_t width = (has_32_registers ? 4 : 2) * float_lanes;
-  for (std::int64_t j = 0; j < whole.c.columns; j += width) {
+  for (std::int64_t j = 0; j < whole.c.columns; j += tile_width) {
     OffsetProduct p = whole;
-    p.c = whole.c.columns_of({j, std::min(j + width, whole.c.columns)});
+    p.c = whole.c.columns_of({j, std::min(j + tile_width, whole.c.columns)});
     p.b.data += j;
     p.start += j;
     const std::int64_t vectors = divide_up(p.c.columns, float_lanes);
@@ -141,101 +137,23 @@ void sum_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& band
                Range panels, Range terms) {
   Windows windows(s, bands);
   thread_local KernelMemory memory;
-  const std::array<float, Sliding::panel_width> zeros{};
+  const std::array<float, tile_width> zeros{};
   for (std::int64_t band = share.begin; band < share.end; ++band) {
     const Range places = windows.enter(band);
-    float* const room = memory.hold<float>(places.size() * Sliding::panel_width);
+    float* const room = memory.hold<float>(places.size() * tile_width);
     for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const Range outputs = s.outputs_of_panel(panel);
-      const Matrix<const float> dy = s.y.part(places, outputs);
-      const bool lies_well =
-          dy.columns % float_lanes == 0 && (dy.row_stride <= 128 || terms.size() <= 12);
-      multiply_by_offsets({windows.data + outputs.begin / s.outputs * s.channels,
-                           Offsets(windows.terms).subspan(terms.begin, terms.size()),
-                           windows.places, lies_well ? dy : as_panel(dy, room),
-                           dweight.part(terms, outputs), zeros.data(), band > share.begin});
-    }
-  }
-}
-
-void convolve_narrow_phase(const Windows& windows, const Windows::Phase& phase,
-                           const Matrix<const float> weight, const float* bias,
-                           const Matrix<float> y) {
-  constexpr int together = 8;
-  // The places that each vector of outputs goes through before the next. Large kernels need long
-  // runs to find their pixels in L1, and short ones write memory in order.
-  const std::int64_t run = (phase.terms.size() > 9 ? 16 : 1) * std::int64_t{together};
-  const Offsets places = phase.places;
-  const Offsets terms = phase.terms;
-  const Offsets place_offsets = windows.places;
-  const Offsets term_offsets = windows.terms;
-  const float* const data = windows.data;
-  for (std::int64_t first = 0; first < std::ssize(places); first += run) {
-    const std::int64_t last = std::min(first + run, std::ssize(places)) - 1;
-    for_lanes<float>(y.columns, [&](auto d, std::int64_t j) HWY_ATTR {
-      const auto start = bias != nullptr ? hn::LoadU(d, bias + j) : hn::Zero(d);
-      for (std::int64_t i = first; i <= last; i += together) {
-        const auto place = [&](int n) { return places[std::min(i + n, last)]; };
-        std::array<const float*, together> pixels;
-        hn::Vec<decltype(d)> sums[together];
-        unrolled<together>([&](int n) HWY_ATTR {
-          pixels[n] = data + place_offsets[place(n)] + j;
-          sums[n] = start;
-        });
-        for (const std::int64_t term : terms) {
-          const auto factor = hn::LoadU(d, weight.data + term * y.columns + j);
-          unrolled<together>([&](int n) HWY_ATTR {
-            sums[n] = hn::MulAdd(hn::LoadU(d, pixels[n] + term_offsets[term]), factor, sums[n]);
-          });
-        }
-        unrolled<together>(
-            [&](int n) HWY_ATTR { hn::StoreU(sums[n], d, y.data + place(n) * y.row_stride + j); });
-      }
-    });
-  }
-}
-
-void convolve_narrow_bands(const Sliding& s, const Matrix<const float>& weight, const float* bias,
-                           const Bands& bands, Range share) {
-  Windows windows(s, bands);
-  Windows::Phase phase;
-  for (std::int64_t band = share.begin; band < share.end; ++band) {
-    const Matrix<float> y = s.y.rows_of(windows.enter(band));
-    for (std::int64_t n = 0; n < s.spread.height * s.spread.width; ++n) {
-      windows.find_phase(band, {n / s.spread.width, n % s.spread.width}, phase);
-      convolve_narrow_phase(windows, phase, weight, bias, y);
-    }
-  }
-}
-
-void sum_narrow_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& bands,
-                      Range share) {
-  constexpr int together = 9;
-  // The places that each vector of outputs goes through before the next, which finds them in L1.
-  constexpr std::int64_t run = 32;
-  Windows windows(s, bands);
-  std::fill_n(dweight.data, dweight.rows * dweight.columns, 0.0F);
-  for (std::int64_t band = share.begin; band < share.end; ++band) {
-    const Matrix<float> dy = s.y.rows_of(windows.enter(band));
-    for (std::int64_t first = 0; first < dy.rows; first += run) {
-      const Offsets places = Offsets(windows.places).subspan(first, std::min(run, dy.rows - first));
-      for (std::int64_t k = 0; k < s.terms; k += together) {
-        const auto term = [&](int n) { return std::min(k + n, s.terms - 1); };
-        std::array<const float*, together> taps;
-        unrolled<together>([&](int n) { taps[n] = windows.data + windows.terms[term(n)]; });
-        for_lanes<float>(dy.columns, [&](auto d, std::int64_t j) HWY_ATTR {
-          const auto total = [&](int n) { return dweight.data + term(n) * dy.columns + j; };
-          hn::Vec<decltype(d)> sums[together];
-          unrolled<together>([&](int n) HWY_ATTR { sums[n] = hn::LoadU(d, total(n)); });
-          const float* factors = dy.at(first, j);
-          for (const std::int64_t place : places) {
-            const auto factor = hn::LoadU(d, std::exchange(factors, factors + dy.row_stride));
-            unrolled<together>([&](int n) HWY_ATTR {
-              sums[n] = hn::MulAdd(hn::LoadU(d, taps[n] + (place + j)), factor, sums[n]);
-            });
-          }
-          unrolled<together>([&](int n) HWY_ATTR { hn::StoreU(sums[n], d, total(n)); });
-        });
+      const Range all = s.outputs_of_panel(panel);
+      // Rows of dy that lay further apart than two tiles would fill only a few sets of the caches.
+      for (std::int64_t j = all.begin; j < all.end; j += tile_width) {
+        const Range outputs = {j, std::min(j + tile_width, all.end)};
+        const Matrix<const float> dy = s.y.part(places, outputs);
+        const bool is_read_seldom = terms.size() <= (dy.row_stride <= 128 ? 32 : 12);
+        const bool lies_well =
+            dy.columns % float_lanes == 0 && (dy.row_stride <= 2 * tile_width || is_read_seldom);
+        multiply_by_offsets({windows.data + outputs.begin / s.outputs * s.channels,
+                             Offsets(windows.terms).subspan(terms.begin, terms.size()),
+                             windows.places, lies_well ? dy : as_panel(dy, room),
+                             dweight.part(terms, outputs), zeros.data(), band > share.begin});
       }
     }
   }
@@ -249,18 +167,8 @@ namespace spool::detail::cpu {
 
 HWY_EXPORT(convolve_bands);
 HWY_EXPORT(sum_bands);
-HWY_EXPORT(convolve_narrow_bands);
-HWY_EXPORT(sum_narrow_bands);
 
 namespace direct {
-namespace {
-
-/// How many places have pixels that fit in a corner of L2.
-std::int64_t places_in_cache(const Sliding& s) {
-  return (32 << 10) / (s.band_pitch() * s.window.stride.height * s.window.stride.width) + 1;
-}
-
-}  // namespace
 
 bool suits(const Sliding& s) {
   const auto area = [](Size2d size) {
@@ -277,17 +185,15 @@ void convolve(Backend& backend, const Sliding& s, const Matrix<const float>& wei
   const int threads = parts_for(backend.threads(), work);
   // Large weights are packed again for each band, so their bands are long, and threads that would
   // get too few of those share the outputs.
-  const bool is_large = !s.has_narrow_groups() && s.terms * s.y.columns > Sliding::kept_weights;
-  const std::int64_t fewest = s.has_narrow_groups() ? 24 : 96;
+  const bool is_large = s.terms * s.y.columns > Sliding::kept_weights;
   const std::int64_t count = divide_up(
-      s.y.rows, is_large ? 768 : std::clamp<std::int64_t>(places_in_cache(s), fewest, 768));
+      s.y.rows,
+      is_large ? 768 : std::clamp<std::int64_t>(s.places_in_cache(s.band_pitch()), 96, 768));
   const bool cuts_outputs = is_large && count % threads != 0 && count < 4 * std::int64_t{threads};
   const auto cuts =
       static_cast<int>(cuts_outputs ? std::min<std::int64_t>(threads, s.panels()) : 1);
   const Bands bands(s, divide_up(s.y.rows, round_up(count, divide_up(threads, cuts))));
   for_each_range(threads, cuts * bands.count, work / cuts / bands.count + 1, [&](Range range) {
-    if (s.has_narrow_groups())
-      return HWY_DYNAMIC_DISPATCH(convolve_narrow_bands)(s, weight, bias, bands, range);
     for (std::int64_t cut = range.begin / bands.count; cut * bands.count < range.end; ++cut) {
       const std::int64_t first = cut * bands.count;
       const Range share = {std::max<std::int64_t>(range.begin - first, 0),
@@ -302,24 +208,19 @@ void convolve(Backend& backend, const Sliding& s, const Matrix<const float>& wei
 Tensor weight_grad(Backend& backend, const Sliding& s) {
   const std::int64_t weights = s.terms * s.y.columns;
   const std::int64_t work = s.y.rows * s.work_for_each_place();
-  const Bands bands(s, s.has_narrow_groups() ? std::clamp<std::int64_t>(places_in_cache(s), 24, 768)
-                       : weights > (1 << 16) ? 512
-                                             : 256);
+  const Bands bands(s, weights > (1 << 16) ? 512 : 256);
   const int layers =
-      layers_of_sums(std::min({bands.count, work >> 17,
-                               s.y.rows / (s.has_narrow_groups() || weights <= 4096 ? 64 : 1024)}));
+      layers_of_sums(std::min({bands.count, work >> 17, s.y.rows / (weights <= 4096 ? 64 : 1024)}));
   const Tensor sums = backend.empty({layers, s.terms, s.y.columns}, DType::f32);
   const int threads = parts_for(backend.threads(), work);
-  const int cuts = s.has_narrow_groups() ? 1 : cuts_for(threads, layers);
+  const int cuts = cuts_for(threads, layers);
   const int across = std::gcd(cuts, static_cast<int>(std::min<std::int64_t>(s.panels(), 1 << 20)));
   for_each_range(threads, layers * cuts, work / layers / cuts + 1, [&](Range range) {
     for (auto n = static_cast<int>(range.begin); n < range.end; ++n) {
       const Matrix<float> own = matrix_of<float>(sums, n / cuts);
       const Range share = share_of(bands.count, n / cuts, layers);
       const Range terms = aligned_share(s.terms, 24, n % cuts / across, cuts / across);
-      if (s.has_narrow_groups()) {
-        HWY_DYNAMIC_DISPATCH(sum_narrow_bands)(s, own, bands, share);
-      } else if (terms.size() > 0) {
+      if (terms.size() > 0) {
         HWY_DYNAMIC_DISPATCH(sum_bands)
         (s, own, bands, share, share_of(s.panels(), n % across, across), terms);
       }

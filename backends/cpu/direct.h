@@ -9,7 +9,7 @@ namespace spool::detail::cpu::direct {
 /// Whether the padding is small enough to be written out.
 bool suits(const Sliding& s);
 
-/// `weight` is [terms, all outputs], and by rows if `s.has_narrow_groups()`. `bias` may be null.
+/// `weight` is [terms, all outputs]. `bias` may be null.
 void convolve(Backend& backend, const Sliding& s, const Matrix<const float>& weight,
               const float* bias);
 /// Returns a contiguous tensor [terms, all outputs].

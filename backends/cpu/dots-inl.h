@@ -51,8 +51,18 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
   unrolled<Rows * Columns>([&](int n) HWY_ATTR {
     sums[n] = hn::IfThenElseZero(unseen, add_terms(n, terms - lanes, hn::Zero(d)));
   });
-  for (std::int64_t k = 0; k + lanes < terms; k += lanes)
+  // The processor does not fetch ahead well where several columns share a page. The next ones
+  // usually lie right behind these.
+  constexpr std::int64_t line = 64 / sizeof(Stored);
+  const bool fetches = Rows == 1 && terms <= 32 * line && p.c.columns * terms > (line << 14);
+  const Stored* const next = b + Columns * p.b.column_stride;
+  for (std::int64_t k = 0; k + lanes < terms; k += lanes) {
+    if (fetches) {
+      unrolled<divide_up(Columns * lanes, line)>(
+          [&](int n) { fetch(next + k * Columns + n * line); });
+    }
     unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
+  }
   std::array<T, round_up(std::int64_t{Rows} * Columns, lanes)> totals;
   add_up_lanes<Rows * Columns, lanes>(d, sums, totals.data());
   T* const corner = p.c.at(row, column);

@@ -8,9 +8,6 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/indexed_rows.cpp"
 #include <hwy/foreach_target.h>
 
-// After foreach_target.h.
-#include <hwy/cache_control.h>
-
 #include "spool/backends/cpu/copy-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,7 +27,7 @@ HWY_INLINE void for_each_index(const IndexedRows<T>& p, const T* next_row, const
   constexpr std::int64_t line = 64 / sizeof(T);
   std::int64_t start = 0;
   for (; start + line <= p.indices; start += line) {
-    if (next_row != nullptr && start < p.positions) hwy::Prefetch(next_row + start);
+    if (next_row != nullptr && start < p.positions) fetch(next_row + start);
     for (std::int64_t i = start; i < start + line; ++i) move(i);
   }
   for (; start < p.indices; ++start) move(start);
@@ -73,8 +70,8 @@ void move_quads(const IndexedRows<float> p, std::int64_t row, bool is_last) {
   // Each four indices take a cache line's worth of each array, so they fetch one of the next rows'.
   const auto fetch_ahead = [&](const float* by_index, const float* by_position, std::int64_t i) {
     if (is_last) return;
-    hwy::Prefetch(by_index + (row + 4) * p.indices + 4 * i);
-    if (i < p.positions) hwy::Prefetch(by_position + (row + 4) * p.positions + 4 * i);
+    fetch(by_index + (row + 4) * p.indices + 4 * i);
+    if (i < p.positions) fetch(by_position + (row + 4) * p.positions + 4 * i);
   };
   if (p.direction == Direction::scatter) {
     const float* source = p.source + row * p.indices;

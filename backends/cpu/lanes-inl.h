@@ -26,6 +26,16 @@ HWY_INLINE std::int64_t lanes_of(D d) {
   return static_cast<std::int64_t>(hn::Lanes(d));
 }
 
+enum class Cache : std::uint8_t { first, second };
+
+/// Asks for a cache line. GCC takes a function that does nothing else for dead code, so this also
+/// has an empty statement that it must keep.
+template <Cache Into = Cache::first>
+HWY_INLINE void fetch(const void* address) {
+  __builtin_prefetch(address, 0, Into == Cache::first ? 3 : 2);
+  asm volatile("");
+}
+
 /// Covers 0 .. `count` exactly, with calls of `body(d, start)` on ever narrower vectors.
 template <class T, class Body>
 HWY_INLINE void for_lanes(std::int64_t count, const Body& body) {

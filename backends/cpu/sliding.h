@@ -42,6 +42,14 @@ struct Sliding {
     return (places - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis] +
            1;
   }
+  /// Where a tap of a place lies along an axis. Pixel n lies at n times the spread.
+  std::int64_t position(int axis, std::int64_t place, std::int64_t tap) const {
+    return place * window.stride[axis] + tap * window.dilation[axis] - window.padding[axis];
+  }
+  /// The pixel there or just before, or else the one at the image's edge.
+  std::int64_t nearest_pixel(int axis, std::int64_t place, std::int64_t tap) const {
+    return std::clamp<std::int64_t>(position(axis, place, tap) / spread[axis], 0, size[axis] - 1);
+  }
   /// Whether all windows lie on pixels.
   bool is_unpadded() const {
     return window.padding == 0 && spread == 1 && reach(0, result_size.height) <= size.height &&
@@ -57,8 +65,12 @@ struct Sliding {
   /// The numbers that a band holds for a pixel. Pixels that lay a multiple of 1 KB apart would
   /// compete for a few sets of L1.
   std::int64_t band_pitch() const {
-    const std::int64_t count = has_narrow_groups() ? channels * y.columns : x.columns;
-    return count % 64 == 0 && count > 64 ? odd_lines(count) : count;
+    return x.columns % 64 == 0 && x.columns * window.stride.width > 64 ? odd_lines(x.columns)
+                                                                       : x.columns;
+  }
+  /// How many places have pixels of so many numbers that fit in a corner of L2.
+  std::int64_t places_in_cache(std::int64_t pitch) const {
+    return (32 << 10) / (pitch * window.stride.height * window.stride.width) + 1;
   }
 
   /// A panel is the outputs that are computed together, all of one group.

@@ -9,8 +9,6 @@
 #define SPOOL_CPU_TILES_INL_H
 #endif
 
-#include <hwy/cache_control.h>
-
 #include <array>
 
 #include "spool/backends/cpu/copy-inl.h"
@@ -45,7 +43,7 @@ HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
     for (std::int64_t j = 0; j < by_rows; j += Width) {
       for (std::int64_t k = first; k < std::min(first + together, b.rows); ++k) {
         const T* from = b.data + k * b.row_stride + j;
-        hwy::Prefetch(from + together * b.row_stride);
+        fetch(from + together * b.row_stride);
         with_widest<T>(Width, [&](auto d) HWY_ATTR {
           copy_row(d, from, Width, target + j * b.rows + k * Width);
         });
@@ -63,7 +61,7 @@ HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
 /// packed straight from memory would leave the processor idle.
 class Lookahead {
  public:
-  /// It is to be there after so many calls of `fetch`.
+  /// It is to be there after so many calls of `advance`.
   template <class T>
   Lookahead(Matrix<const T> x, std::int64_t calls) {
     if (x.column_stride != 1) x = x.transposed();
@@ -74,9 +72,9 @@ class Lookahead {
     each_ = divide_up(rows_ * divide_up(row_bytes_, 64), calls);
   }
 
-  HWY_INLINE void fetch() {
+  HWY_INLINE void advance() {
     for (std::int64_t n = 0; n < each_ && rows_ > 0; ++n) {
-      __builtin_prefetch(row_ + offset_, 0, 2);
+      fetch<Cache::second>(row_ + offset_);
       offset_ += 64;
       if (offset_ < row_bytes_) continue;
       offset_ = 0;
@@ -85,7 +83,7 @@ class Lookahead {
     }
   }
 
-  /// A tile calls `fetch` once for so many terms.
+  /// A tile calls `advance` once for so many terms.
   static constexpr std::int64_t terms = 32;
 
  private:
@@ -103,8 +101,6 @@ struct Strip {
   Product<T> p;
   bool is_packed;
   Lookahead* next_b = nullptr;
-  bool fetches_c = p.a.columns >= 32 && p.c.rows * p.c.row_stride > (16 << 10);
-  const T* next_a = nullptr;  // rows to fetch meanwhile
 };
 
 /// Covers `columns` with tiles of sums that stay in registers. The last reaches into the zeros of
@@ -118,21 +114,12 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
     const std::int64_t count = std::min(width, columns.end - j);
     const std::int64_t back = strip.is_packed ? 0 : width - count;
     T* const c = p.c.at(0, j);
-    for (std::int64_t last = count - 1; strip.fetches_c && last >= 0; last -= 64 / sizeof(T))
-      unrolled<Rows>([&](int i) { hwy::Prefetch(c + i * p.c.row_stride + last); });
-
     hn::Vec<Full<T>> sums[Rows * Vectors];
     unrolled<Rows * Vectors>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
     const T* a = p.a.data;
     const T* b = p.b.at(0, j - back);
     for (std::int64_t first = 0; first < p.a.columns; first += Lookahead::terms) {
-      if (strip.next_b != nullptr) strip.next_b->fetch();
-      if (strip.next_a != nullptr && j + width >= columns.end) {
-        constexpr int line = 64 / sizeof(T);
-        unrolled<Rows * Lookahead::terms / line>([&](std::int64_t n) {
-          hwy::Prefetch(strip.next_a + n % Rows * p.a.row_stride + first + n / Rows * line);
-        });
-      }
+      if (strip.next_b != nullptr) strip.next_b->advance();
       for (std::int64_t k = std::min(Lookahead::terms, p.a.columns - first); k > 0; --k) {
         unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
           sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]),
@@ -209,7 +196,6 @@ HWY_INLINE void multiply_strip(const Strip<T>& strip, std::int64_t rows, Range c
 template <class T>
 HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, Lookahead* next_b = nullptr) {
   Strip<T> strip{p, next_b != nullptr, next_b};
-  const bool fetches_a = p.a.column_stride == 1 && p.c.rows * p.a.columns > (16 << 10);
   for (std::int64_t i = 0, rows = 0; i < p.c.rows; i += rows) {
     const std::int64_t left = p.c.rows - i;
     rows = left > tile_rows && left < 2 * std::int64_t{tile_rows}
@@ -217,7 +203,6 @@ HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, Lookahead*
                : std::min<std::int64_t>(left, tile_rows);
     strip.p.a.data = p.a.at(i, 0);
     strip.p.c.data = p.c.at(i, 0);
-    if (fetches_a) strip.next_a = p.a.at(i + rows, 0);
     multiply_strip(strip, rows, columns);
   }
 }

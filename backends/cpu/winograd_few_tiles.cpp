@@ -30,15 +30,6 @@ struct WeightBlock {
     planes = {{room + 9 * step, channels.size(), outputs.size(), pitch, 1}, step};
   }
 
-  /// Fetches one of 16 shares of the weights that lie `distance` further on.
-  void fetch(std::int64_t distance, int share) const {
-    const Range rows = share_of(source.rows, share, 16);
-    for (std::int64_t i = rows.begin; i < rows.end; ++i) {
-      for (std::int64_t j = 0; j < source.columns; j += 16)
-        __builtin_prefetch(source.at(i, j) + distance, 0, 2);
-    }
-  }
-
   Matrix<float> source;
   Matrix<float> taps{};
   Planes planes{};
@@ -77,7 +68,6 @@ void convolve_outputs(Sliding s, const AllPlanes& x, const Matrix<float>& weight
           nullptr);
     }
     for (int plane = 0; plane < 16; ++plane) {
-      block.fetch(s.is_reversed ? block_side * weights.row_stride : 9 * block_side, plane);
       const Matrix<float> b = block.planes[plane];
       multiply_alone({x.of(tiles, channels)[plane], s.is_reversed ? b.transposed() : b, y[plane],
                       n > 0, long_chain(channels.size())});
@@ -93,7 +83,6 @@ void sum_block(const AllPlanes& x, const AllPlanes& dy, const Matrix<float>& dwe
                Range outputs, Range channels) {
   const WeightBlock block(dweights, outputs, channels);
   for (int plane = 0; plane < 16; ++plane) {
-    block.fetch(0, plane);
     multiply_alone({x.of({0, x.tiles}, channels)[plane].transposed(),
                     dy.of({0, x.tiles}, outputs)[plane], block.planes[plane], false,
                     long_chain(x.tiles)});

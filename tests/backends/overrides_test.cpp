@@ -237,6 +237,19 @@ TEST_CASE("convolution with narrow groups") {
   });
 }
 
+TEST_CASE("narrow groups under wide kernels, along rows of many tiles" * heavy) {
+  for_each_trial(48, [](Backend& own, Choices& choose) {
+    const KernelWindow window = {{choose.from(1, 3), choose.from(1, 11)},
+                                 {choose.from(1, 3), choose.from(1, 3)},
+                                 {choose.from(0, 3), choose.from(0, 12)},
+                                 {choose.from(1, 2), choose.from(1, 4)}};
+    check_convolution(
+        own, choose, window,
+        {2, choose.among({1, 1, 2, 3}), choose.from(5, 6), choose.among({41, 99, 800})},
+        choose.from(1, 2), choose.among({2, 7, 21}));
+  });
+}
+
 TEST_CASE("convolution of long rows, and of windows that lie far apart" * heavy) {
   for_each_trial(6, [](Backend& own, Choices& choose) {
     const std::int64_t dilation = choose.among({1, 7, 300});
