@@ -106,9 +106,11 @@ class Places {
     }
     if (index_.rank() != shape_.rank() || index_.shape().without(axis_) != shape_.without(axis_))
       fail("data {} and index {} may differ only on axis {}", x.shape(), index.shape(), axis);
-    // An index that was broadcast from [n] names slices too.
+    // An index that was broadcast from [n] names slices too. A batch of 1 goes the way of larger
+    // ones.
     for (int n = 0; n < shape_.rank(); ++n) {
-      if (n != axis_ && shape_[n] != 1 && (shape_[n] == 0 || index_.strides()[n] != 0)) return;
+      if (n != axis_ && (shape_[n] != 1 || n == 0) && (shape_[n] == 0 || index_.strides()[n] != 0))
+        return;
     }
     for (int n = shape_.rank() - 1; n >= 0; --n) {
       if (n != axis_) index_ = select(index_, n, 0);

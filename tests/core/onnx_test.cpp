@@ -363,6 +363,7 @@ TEST_CASE("what ONNX cannot hold is refused, and no file is left") {
   const auto same = [](const Tensor& x) { return x; };
   CHECK_REFUSED("2 name(s) for 1 input", try_to(same, {.input_names = {"a", "b"}}));
   CHECK_REFUSED("are called 'a'", try_to(same, {.input_names = {"a"}, .output_names = {"a"}}));
+  CHECK_REFUSED("input 0 is not UTF-8", try_to(same, {.input_names = {"a\xff"}}));
   CHECK_REFUSED("cannot write", export_onnx(folder.root / "no/file", same, {example}));
   CHECK_REFUSED("within a replayed body", replay([&] { try_to(same); })());
 
@@ -384,6 +385,49 @@ TEST_CASE("what ONNX cannot hold is refused, and no file is left") {
                     folder.file, [](const Tensor& a, const Tensor& b) { return a + b; },
                     {example, ones({1, 3})}, open));
   CHECK(is_empty(folder.root));
+}
+
+TEST_CASE("an open batch is refused where a batch of 1, or the example's, breaks its rules") {
+  const Folder folder;
+  const auto try_to = [&](std::int64_t batch, const std::function<Tensor(const Tensor&)>& f) {
+    export_onnx(folder.file, f, {ones({batch, 4})}, {.open_batch = true});
+  };
+  const auto mean_of_first = [](std::int64_t count) {
+    return [=](const Tensor& x) { return mean(slice(x, {.axis = 0, .end = count}), 0); };
+  };
+  CHECK_REFUSED("cannot be open", try_to(64, mean_of_first(32)));
+  CHECK_REFUSED("cannot be open", try_to(8, mean_of_first(2)));
+  CHECK_REFUSED("by no rule", try_to(64, [](const Tensor& x) {
+                  return x[std::min<std::int64_t>(x.size(0) - 1, 40)];
+                }));
+  for (const std::int64_t odd_one : {1, 6}) {
+    CHECK_REFUSED("has the number 2 where the rule of the other batches gives 3",
+                  try_to(6, [&](const Tensor& x) { return x * (x.size(0) == odd_one ? 2 : 3); }));
+  }
+  CHECK_REFUSED("batch of 1", try_to(1, [](const Tensor& x) { return linspace(0, 1, x.size(0)); }));
+  CHECK_REFUSED("batch of 1", try_to(1, [](const Tensor& x) {
+                  return x / std::max<std::int64_t>(x.size(0) - 1, 1);
+                }));
+  CHECK_REFUSED("batch of 1", try_to(1, [](const Tensor& x) { return x.size(0) > 1 ? x[0] : x; }));
+  CHECK(is_empty(folder.root));
+}
+
+TEST_CASE("scatters along a row, and large examples, have an open batch" * suite) {
+  Cases cases;
+  const auto places = [](const Tensor& x) { return argsort(x, {.axis = 1}); };
+  cases.add("scatter", [&](const Tensor& x) { return scatter(x, 1, places(x), x * 2); }, {5});
+  cases.add("scatter_add", [&](const Tensor& x) { return scatter_add(x, 1, places(x), x); }, {5});
+  const Tensor order = from_values({4, 0, 0, 1, 2});
+  cases.add("scatter of slices",
+            [&](const Tensor& x) { return scatter_add(x, 1, broadcast_to(order, x.shape()), x); },
+            {5});
+
+  const Folder folder;
+  const auto scaled = [](const Tensor& x) {
+    return mean(x, 0) * (0.1 * x.size(0)) + 1.0 / x.size(0);
+  };
+  export_onnx(folder.file, scaled, {ones({100'000, 2})}, {.open_batch = true});
+  CHECK_LT(folder.contents().size(), 10'000);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "spool/core/files/onnx/model_file.h"
 #include "spool/core/files/onnx/open_batch.h"
 #include "spool/core/files/onnx/trace.h"
+#include "spool/core/files/utf8.h"
 #include "spool/core/runtime/bypass.h"
 #include "spool/core/runtime/observer.h"
 #include "spool/core/tape/tape.h"
@@ -80,21 +81,26 @@ void check_same_layers(const Trace& a, std::int64_t size_a, const Trace& b, std:
        in_b != b.layers.end() ? *in_b : "no layer");
 }
 
-// A batch of 1 has other strides and fewer copies, so only its layers can be compared. The same
-// goes for the examples, whose size may be any of the model's own.
+// A batch of 1 has other strides and fewer copies, so its graph cannot be compared. The same goes
+// for the examples, whose size may be any of the model's own.
 Graph open_batch(const Subject& subject, const Trace& of_examples) try {
   const std::int64_t example_size = subject.example_size();
+  const Trace of_one = subject.trace_batch(1);
   std::string refusal;
-  for (const BatchSizes& sizes : tried_sizes) {
-    std::vector<Graph> graphs;
+  for (BatchSizes sizes : tried_sizes) {
+    // A limit that the examples are beyond must show too.
+    if (example_size > sizes.back()) sizes.back() += example_size / 2 * 2;
+    std::vector<Trace> traces;
     for (const std::int64_t size : sizes) {
-      Trace traced = subject.trace_batch(size);
-      if (graphs.empty()) check_same_layers(traced, size, subject.trace_batch(1), 1);
+      const Trace& traced = traces.emplace_back(subject.trace_batch(size));
+      check_same_layers(traced, size, of_one, 1);
       check_same_layers(traced, size, of_examples, example_size);
-      graphs.push_back(std::move(traced.graph));
     }
     try {
-      return with_open_batch(graphs, sizes);
+      Graph graph = with_open_batch(traces, sizes);
+      check_same_rules(traces, sizes, of_one, 1);
+      check_same_rules(traces, sizes, of_examples, example_size);
+      return graph;
     } catch (const Error& error) {
       refusal = error.what();
     }
@@ -113,6 +119,7 @@ void add_names(std::vector<std::string>& names, const std::vector<std::string>& 
     std::string name = count == 1 ? std::string(kind) : fmt::format("{}_{}", kind, n);
     if (!given.empty()) name = given[n];
     if (name.empty()) fail("the name of {} {} is empty", kind, n);
+    if (as_utf8(name) != name) fail("the name of {} {} is not UTF-8", kind, n);
     if (std::ranges::count(names, name) > 0) fail("two inputs or outputs are called '{}'", name);
     names.push_back(name);
   }

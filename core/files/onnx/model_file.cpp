@@ -1,6 +1,7 @@
 // A graph as the protocol buffer that onnx.proto defines. The comments name the fields there.
 
 #include "spool/core/files/onnx/model_file.h"
+#include "spool/core/files/utf8.h"
 
 #include <algorithm>
 #include <map>
@@ -119,7 +120,7 @@ void encode_graph(pbf_writer message, const Graph& graph, const std::vector<std:
     if (names[x].empty()) {
       const Id same = node.values.defined() ? x : earlier.emplace(bytes, x).first->second;
       const std::string made_up = fmt::format("{}/{}", node.layer, x);
-      names[x] = same != x ? names[same] : unique(node.name.empty() ? made_up : node.name);
+      names[x] = same != x ? names[same] : unique(node.name.empty() ? made_up : as_utf8(node.name));
       if (same != x) continue;
     }
     pbf_writer rest(bytes);

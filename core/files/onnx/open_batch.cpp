@@ -28,6 +28,34 @@ std::optional<Polynomial> fit(const BatchSizes& sizes, const Samples& y) {
   return Polynomial{a, b, c};
 }
 
+Samples reciprocals(const Samples& y) { return {1 / y[0], 1 / y[1], 1 / y[2], 1 / y[3]}; }
+
+/// What each figure should be for a batch of `size`: nothing if it follows no rule.
+std::vector<std::optional<double>> predict(std::span<const Trace> traces, const BatchSizes& sizes,
+                                           std::vector<Figure> Trace::* list, double size) {
+  const auto at_size = [&](const Polynomial& p) { return p[0] + (p[1] + p[2] * size) * size; };
+  std::vector<std::optional<double>> all((traces[0].*list).size());
+  if (std::ranges::any_of(traces, [&](const Trace& t) { return (t.*list).size() != all.size(); }))
+    return {};
+  for (std::size_t place = 0; place < all.size(); ++place) {
+    Samples y{};
+    for (std::size_t n = 0; n < y.size(); ++n) y[n] = (traces[n].*list)[place].value;
+    if (std::ranges::count(y, y[0]) == std::ssize(y)) {
+      all[place] = y[0];
+    } else if (const auto polynomial = fit(sizes, y)) {
+      all[place] = at_size(*polynomial);
+    } else if (const auto reciprocal = fit(sizes, reciprocals(y))) {
+      all[place] = 1 / at_size(*reciprocal);
+    }
+  }
+  return all;
+}
+
+bool is_as_predicted(double value, std::optional<double> predicted) {
+  return !predicted || value == *predicted ||
+         std::abs(value - *predicted) <= 1e-9 * std::max(std::abs(value), 1e-3);
+}
+
 class Merger {
  public:
   Merger(std::span<const Graph> graphs, const BatchSizes& sizes) : graphs_(graphs), sizes_(sizes) {}
@@ -118,7 +146,7 @@ class Merger {
       for (std::size_t n = 0; n < y.size(); ++n) y[n] = graphs_[n].nodes[x].numbers[place].real();
       std::optional<Polynomial> polynomial = fit(sizes_, y);
       is_reciprocal = !polynomial && is_floating(dtype);
-      if (is_reciprocal) polynomial = fit(sizes_, {1 / y[0], 1 / y[1], 1 / y[2], 1 / y[3]});
+      if (is_reciprocal) polynomial = fit(sizes_, reciprocals(y));
       const auto is_whole = [](double term) { return term == std::floor(term); };
       if (!polynomial || (!is_floating(dtype) && !std::ranges::all_of(*polynomial, is_whole)))
         refuse("a number or a size changes by no rule that Spool knows");
@@ -141,8 +169,38 @@ class Merger {
 
 }  // namespace
 
-Graph with_open_batch(std::span<const Graph> graphs, const BatchSizes& sizes) {
+Graph with_open_batch(std::span<const Trace> traces, const BatchSizes& sizes) {
+  std::vector<Graph> graphs;
+  for (const Trace& traced : traces) graphs.push_back(traced.graph);
   return Merger(graphs, sizes).merge();
+}
+
+void check_same_rules(std::span<const Trace> traces, const BatchSizes& sizes, const Trace& other,
+                      std::int64_t size) {
+  for (const auto list : {&Trace::sizes, &Trace::numbers}) {
+    const auto predicted = predict(traces, sizes, list, static_cast<double>(size));
+    if (predicted.empty()) continue;
+    // Some sizes of a batch save a layer work, such as clearing what it then writes all of. So the
+    // longer list of numbers may have some that the other lacks.
+    const std::vector<Figure>& seen = other.*list;
+    std::ptrdiff_t spare = list == &Trace::sizes ? 0 : std::ssize(predicted) - std::ssize(seen);
+    std::size_t own = 0;
+    for (std::size_t next = 0; own < seen.size() && next < predicted.size();) {
+      if (is_as_predicted(seen[own].value, predicted[next])) {
+        ++own, ++next;
+      } else if (spare != 0) {
+        ++(spare > 0 ? next : own);
+        spare += spare > 0 ? -1 : 1;
+      } else {
+        fail("for a batch of {}, {} has the {} {} where the rule of the other batches gives {}",
+             size, seen[own].layer.empty() ? "the function" : seen[own].layer,
+             list == &Trace::sizes ? "size" : "number", seen[own].value,
+             predicted[next].value_or(0));
+      }
+    }
+    if (list == &Trace::sizes && seen.size() != predicted.size())
+      fail("for a batch of {}, a tensor has another number of axes", size);
+  }
 }
 
 }  // namespace spool::detail::onnx

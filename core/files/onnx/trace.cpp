@@ -81,6 +81,7 @@ class Tracer final : public OperationObserver {
     if (results.empty()) fail("the function returns no tensor");
     for (const Tensor& y : results) {
       if (!y.defined()) fail("result {} is an undefined tensor", graph().outputs.size());
+      add_sizes(y, trace_.sizes);
       const Id value = graph().cast(read(y), y.dtype());
       graph().outputs.push_back(graph().apply("Identity", {value}, y.shape()));
     }
@@ -107,6 +108,11 @@ class Tracer final : public OperationObserver {
     if (refusal_.empty())
       refusal_ = fmt::format("{}{}{}", graph().layer, graph().layer.empty() ? "" : ": ", cause);
     fail("{}", cause);
+  }
+
+  void add_sizes(const Tensor& x, std::vector<Figure>& sizes) {
+    for (const std::int64_t size : x.shape())
+      sizes.push_back({static_cast<double>(size), graph().layer});
   }
 
   void note_start(Backend& backend) {
@@ -237,6 +243,10 @@ class Tracer final : public OperationObserver {
     check(operation, inputs, outputs);
     if (!only_copies(operation) && follows_inputs(inputs) && std::exchange(is_layer_new_, false))
       trace_.layers.push_back(graph().layer);
+    for (const Operand& input : inputs) {
+      if (input.tensor() == nullptr)
+        trace_.numbers.push_back({input.number().real(), graph().layer});
+    }
 
     const Swapped<bool> for_the_backend(thread_state.refuses_addresses, false);
     if (is<operation::CopyFromHost>(operation)) {
@@ -258,7 +268,10 @@ class Tracer final : public OperationObserver {
   bool take_call(LayerCall& call) override {
     const Swapped<std::string_view> within(graph().layer, call.layer.info().name);
     const Swapped<bool> unlisted(is_layer_new_, true);
+    std::vector<Figure> sizes;
+    for (const Argument& input : call.inputs) add_sizes(input.tensor(), sizes);
     call.proceed();
+    if (!is_layer_new_) trace_.sizes.insert(trace_.sizes.end(), sizes.begin(), sizes.end());
     return true;
   }
 

@@ -5,10 +5,18 @@
 
 namespace spool::detail::onnx {
 
-/// One run of a function.
+/// A size or a number that a layer was given.
+struct Figure {
+  double value;
+  std::string_view layer;
+};
+
+/// One run of a function. All but the graph is the same whatever the strides of its tensors.
 struct Trace {
   Graph graph;
   std::vector<std::string_view> layers;  // that did more with the inputs than copy them, in order
+  std::vector<Figure> sizes;             // of those layers' inputs, and then of the results
+  std::vector<Figure> numbers;           // of all operations
 };
 
 /// A dry run leaves out all work that depends on the inputs, which then need no values.
