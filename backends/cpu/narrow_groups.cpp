@@ -254,16 +254,20 @@ HWY_INLINE void with_taps(const Run& run, const Body& body) {
   body(std::integral_constant<int, 1>());
 }
 
-/// Calls `use(place, tap, pixel)` wherever a tap of the run meets a pixel, with a vector from
-/// `offset` on.
+/// Calls `use(place, tap, pixel)` for the run's taps at so many places, with a vector from `offset`
+/// on.
 template <int Taps, class D, class Use>
-HWY_INLINE void for_each_meeting(D d, const Run& run, std::int64_t offset, const Use& use) {
-  unrolled<tile_places + Taps - 1>([&](int q) HWY_ATTR {
-    const auto pixel = hn::LoadU(d, run.pixels[q] + offset);
-    unrolled<Taps>([&](int tap) HWY_ATTR {
-      if (q >= tap && q - tap < tile_places) use(q - tap, tap, pixel);
-    });
-  });
+HWY_INLINE void for_each_meeting(D d, const Run& run, std::int64_t places, std::int64_t offset,
+                                 const Use& use) {
+  hn::Vec<D> pixels[tile_places + Taps - 1];
+  const auto load = [&](int q) HWY_ATTR { pixels[q] = hn::LoadU(d, run.pixels[q] + offset); };
+  unrolled<Taps - 1>(load);
+#pragma GCC unroll 8
+  for (int place = 0; place < tile_places; ++place) {
+    if (place > 0 && place == places) break;
+    load(place + Taps - 1);
+    unrolled<Taps>([&](int tap) HWY_ATTR { use(place, tap, pixels[place + tap]); });
+  }
 }
 
 void convolve_tile(const Tile& tile, const float* weight, const float* bias) {
@@ -280,7 +284,7 @@ void convolve_tile(const Tile& tile, const float* weight, const float* bias) {
         unrolled<Taps>([&](int tap) HWY_ATTR {
           weights[tap] = hn::LoadU(d, weight + (run.weight + tap * tile.weight_step + j));
         });
-        for_each_meeting<Taps>(d, run, tile.shift + j,
+        for_each_meeting<Taps>(d, run, tile_places, tile.shift + j,
                                [&](int place, int tap, Vector pixel) HWY_ATTR {
                                  sums[place] = hn::MulAdd(pixel, weights[tap], sums[place]);
                                });
@@ -307,7 +311,7 @@ void sum_tile(const Tile& tile, float* dweight) {
       with_taps(run, [&]<int Taps>(std::integral_constant<int, Taps>) HWY_ATTR {
         Vector sums[Taps];
         unrolled<Taps>([&](int tap) HWY_ATTR { sums[tap] = hn::Zero(d); });
-        for_each_meeting<Taps>(d, run, tile.shift + j,
+        for_each_meeting<Taps>(d, run, dy.rows, tile.shift + j,
                                [&](int place, int tap, Vector pixel) HWY_ATTR {
                                  sums[tap] = hn::MulAdd(pixel, factors[place], sums[tap]);
                                });

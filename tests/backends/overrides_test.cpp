@@ -250,6 +250,15 @@ TEST_CASE("narrow groups under wide kernels, along rows of many tiles" * heavy) 
   });
 }
 
+TEST_CASE("an infinite pixel reaches only the depthwise taps that meet it") {
+  const Tensor x = ones({1, 16, 1, 4});
+  select(x, 3, 3).assign(full({}, HUGE_VAL));
+  const auto loss = [&](const Tensor& weight) {
+    return sum(conv2d(x, weight, {}, {.groups = 16}));
+  };
+  CHECK_VALUES(flatten(grad(loss, ones({16, 1, 1, 3}))[5]), {2, 2, HUGE_VAL});
+}
+
 TEST_CASE("convolution of long rows, and of windows that lie far apart" * heavy) {
   for_each_trial(6, [](Backend& own, Choices& choose) {
     const std::int64_t dilation = choose.among({1, 7, 300});
