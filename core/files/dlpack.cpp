@@ -70,19 +70,26 @@ Tensor borrow_dlpack(const DLTensor& array) {
                 shape, {.strides = strides, .dtype = dtype});
 }
 
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() && a.strides() == b.strides() &&
+         a.address() == b.address();
+}
+
 }  // namespace
 
 Tensor from_dlpack(DLManagedTensor* managed) try {
   if (managed == nullptr) fail("it was given a null pointer");
+  const Tensor borrowed = borrow_dlpack(managed->dl_tensor);
   // A tensor that comes home keeps its storage, so that tapes and plans see that it is the same.
-  const Tensor result = managed->deleter == SharedTensor::destroy
-                            ? static_cast<SharedTensor*>(managed->manager_ctx)->tensor
-                            : borrow_dlpack(managed->dl_tensor);
+  const auto* shared = managed->deleter == SharedTensor::destroy
+                           ? static_cast<const SharedTensor*>(managed->manager_ctx)
+                           : nullptr;
+  const bool is_home = shared != nullptr && is_same_view(shared->tensor, borrowed);
+  const Tensor result = is_home ? shared->tensor : borrowed;
   const std::shared_ptr<DLManagedTensor> owner(managed, [](DLManagedTensor* self) {
     if (self->deleter != nullptr) self->deleter(self);
   });
-  if (managed->deleter != SharedTensor::destroy && result.count() > 0)
-    detail::fields(result).storage->lender = owner;
+  if (!is_home && result.count() > 0) detail::fields(result).storage->lender = owner;
   return result;
 } catch (const Error& error) {
   fail("from_dlpack: {}", error.what());

@@ -108,4 +108,11 @@ TEST_CASE("a tensor that comes back from DLPack is still the same to a tape") {
   CHECK_REFUSED("overwritten", tape.backward(loss));
 }
 
+TEST_CASE("a tensor that comes back from DLPack as another view is that view") {
+  DLManagedTensor* array = to_dlpack(arange(6));
+  array->dl_tensor.shape[0] = 3;
+  array->dl_tensor.byte_offset = 16;
+  CHECK_VALUES(from_dlpack(array), {2, 3, 4});
+}
+
 }  // namespace
