@@ -19,7 +19,8 @@ class Scale {
   Scale(double least, double most, double first_pixel, double last_pixel)
       : first_pixel_(first_pixel), last_pixel_(last_pixel) {
     const bool is_flat = most - least <= 1e-9 * std::abs(most) + 1e-300;
-    const double rough = (is_flat ? std::max(std::abs(most), 1.0) : most - least) / 6;
+    const double size = std::abs(most) > 1e-300 ? std::abs(most) : 1;
+    const double rough = (is_flat ? size : most - least) / 6;
     step_ = std::pow(10, std::floor(std::log10(rough)));
     step_ *= std::ranges::min({1, 2, 5, 10}, {},
                               [&](int factor) { return factor * step_ < rough ? 100 : factor; });

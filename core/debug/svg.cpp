@@ -14,6 +14,9 @@ std::string detail::svg::label(double x, double y, std::string_view anchor, std:
     } else {
       escaped += static_cast<unsigned char>(c) < ' ' ? ' ' : c;  // XML has no control characters
     }
+    // It also lacks these two, which are no characters.
+    if (escaped.ends_with("\uFFFE") || escaped.ends_with("\uFFFF"))
+      escaped.replace(escaped.size() - 3, 3, "\uFFFD");
   }
   return fmt::format("<text x='{:.1f}' y='{:.1f}' text-anchor='{}'>{}</text>\n", x, y, anchor,
                      escaped);

@@ -9,7 +9,7 @@ namespace spool {
 
 /// For `TensorBoardWriter`.
 struct TensorBoardOptions {
-  /// The first step of a resumed run. TensorBoard drops what the folder has from that step on.
+  /// The first step of a resumed run. TensorBoard replaces what the folder has from that step on.
   std::optional<std::int64_t> resume_from{};
 };
 

@@ -56,6 +56,9 @@ TEST_CASE("a chart takes any words and any numbers") {
   CHECK_NE(picture.find(">&#60;b&#62; &#38;  \uFFFD<"), std::string::npos);
   CHECK_NE(picture.find(">-6<"), std::string::npos);
   for (const char* word : {"nan", "inf"}) CHECK_EQ(picture.find(word), std::string::npos);
+  const std::string flat = draw_charts({{"a\uFFFF", "x", {{0, 3e-4}, {100, 3e-4}}}});
+  CHECK_NE(flat.find(">a\uFFFD<"), std::string::npos);
+  CHECK_NE(flat.find(">0.0003<"), std::string::npos);
   const Folder folder;
   save_svg(folder.file, picture);
   CHECK(folder.contents() == picture);
