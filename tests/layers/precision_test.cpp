@@ -85,6 +85,18 @@ TEST_CASE("the gradient of a much-used tensor is summed in f32") {
   }
 }
 
+TEST_CASE("an f64 is rounded to a half type once") {
+  for (const auto& [dtype, step] : {std::pair{DType::f16, 0x1p-10}, {DType::bf16, 0x1p-7}}) {
+    const double nudge = 0x1p-45;  // which an f32 would lose, and so see a tie
+    const std::vector<double> near_ties = {1 + step / 2 + nudge, 1 + step / 2,
+                                           -1 - 3 * step / 2 + nudge, 1 + 3 * step / 2};
+    const Tensor x = empty({4}, {DType::f64});
+    for (int n = 0; n < 4; ++n) x[n].assign(full({}, near_ties[n], {DType::f64}));
+    const std::vector<double> rounded = {1 + step, 1, -1 - step, 1 + 2 * step};
+    CHECK(cast(x, dtype).to_vector<double>() == rounded);
+  }
+}
+
 TEST_CASE("an f32 weight gets the unrounded sum through its cast") {
   const Parameter weight(ones({1, 1}));
   const auto step = [&] {

@@ -53,6 +53,18 @@ inline F16 to_f16(float value) {
   return static_cast<F16>(result | (bits >> 16 & 0x8000U));
 }
 
+/// An f32 that a half type rounds as it would `value`. Plain rounding could move an f64 onto a tie,
+/// so that keeps 13 bits of its fraction, of which the last also says whether any more were set.
+template <class From>
+float on_the_way_to_half(From value) {
+  if constexpr (std::is_same_v<From, double>) {
+    constexpr std::uint64_t rest = (std::uint64_t{1} << 39) - 1;
+    const auto bits = std::bit_cast<std::uint64_t>(value);
+    value = std::bit_cast<double>((bits | ((bits & rest) + rest)) & ~rest);
+  }
+  return static_cast<float>(value);
+}
+
 template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<From, Bool>) {
@@ -62,9 +74,9 @@ To convert(From value) {
   } else if constexpr (std::is_same_v<To, Bool>) {
     return static_cast<Bool>(value != 0);
   } else if constexpr (std::is_same_v<To, F16>) {
-    return to_f16(static_cast<float>(value));
+    return to_f16(on_the_way_to_half(value));
   } else if constexpr (std::is_same_v<To, Bf16>) {
-    return to_bf16(static_cast<float>(value));
+    return to_bf16(on_the_way_to_half(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     if (value >= From{0x1p63}) return std::numeric_limits<To>::max();
     if (value < From{-0x1p63}) return std::numeric_limits<To>::min();

@@ -42,6 +42,17 @@ __device__ inline unsigned to_bf16_pair(float first, float second) {
 #endif
 }
 
+/// An f32 that a half type rounds as it would `value`; the CPU's elements.h says how.
+template <class From>
+__device__ float on_the_way_to_half(From value) {
+  if constexpr (is_same<From, double>) {
+    constexpr long long rest = (1LL << 39) - 1;
+    const long long bits = __double_as_longlong(value);
+    value = __longlong_as_double((bits | ((bits & rest) + rest)) & ~rest);
+  }
+  return static_cast<float>(value);
+}
+
 template <class To, class From>
 __device__ To convert(From value) {
   if constexpr (is_same<From, Flag>) {
@@ -53,9 +64,9 @@ __device__ To convert(From value) {
   } else if constexpr (is_same<To, Flag>) {
     return {value};
   } else if constexpr (is_same<To, F16>) {
-    return {float_to_f16(static_cast<float>(value))};
+    return {float_to_f16(on_the_way_to_half(value))};
   } else if constexpr (is_same<To, Bf16>) {
-    return {static_cast<unsigned short>(to_bf16_pair(static_cast<float>(value), 0))};
+    return {static_cast<unsigned short>(to_bf16_pair(on_the_way_to_half(value), 0))};
   } else if constexpr (is_real<From> && is_same<To, Integer>) {
     if (value >= From(0x1p63)) return most_integer;
     if (value < From(-0x1p63)) return least_integer;
@@ -77,7 +88,8 @@ __device__ Pack<Stored, Width> pack_of(const T (&values)[Width]) {
   if constexpr (is_same<Stored, Bf16> && Width % 2 == 0) {
 #pragma unroll
     for (int i = 0; i < Width; i += 2) {
-      const unsigned pair = to_bf16_pair(float(values[i]), float(values[i + 1]));
+      const unsigned pair =
+          to_bf16_pair(on_the_way_to_half(values[i]), on_the_way_to_half(values[i + 1]));
       pack.at[i].bits = static_cast<unsigned short>(pair);
       pack.at[i + 1].bits = static_cast<unsigned short>(pair >> 16);
     }
