@@ -172,7 +172,10 @@ void CpuBackend::convolve_weight_grad(const Tensor& dy, const Tensor& x,
         view::strided(direct::weight_grad(*this, s.backwards()), shape, channels_last(shape)),
         dweight);
   }
-  s.has_taps_outside = has_taps_outside(dweight.tensor());
+  // Neighbouring channels share a cache line, and taps do not. With enough places, that repays
+  // shuffling the sums.
+  s.has_taps_outside = has_taps_outside(dweight.tensor()) ||
+                       (!s.has_narrow_groups() && s.channels >= 8 && s.y.rows >= 256);
   const Tensor sums =
       s.has_narrow_groups() ? narrow_groups::weight_grad(*this, s) : direct::weight_grad(*this, s);
   copy(*this, view::strided(sums, shape, by_rows(s, shape)), dweight);
