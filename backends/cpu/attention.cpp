@@ -301,7 +301,11 @@ void CpuBackend::attend_grad(const AttentionCall& attention, const Tensor& dy, D
   const std::int64_t items = dy.shape().before(-2).count();
   const std::int64_t queries = query.size(-2);
   const std::int64_t block = block_of(attention);
-  const int layers = layers_of_sums(std::min(divide_up(16, items), queries / (4 * block)));
+  // Each layer prepares the keys and values again. A lone head is halved sooner, for a second
+  // thread.
+  const std::int64_t worth =
+      std::max(queries / (4 * block), std::min(queries / (2 * block), 2 / items));
+  const int layers = layers_of_sums(std::min(divide_up(16, items), worth));
   const std::array given = {dquery, dkey, dvalue};
   std::array<Destination, 3> targets = given;
   std::array<Tensor, 3> staged;
