@@ -1,12 +1,13 @@
 // A graph as the protocol buffer that onnx.proto defines. The comments name the fields there.
 
 #include "spool/core/files/onnx/model_file.h"
-#include "spool/core/files/utf8.h"
 
 #include <algorithm>
 #include <map>
 #include <protozero/pbf_writer.hpp>
 #include <set>
+
+#include "spool/core/files/utf8.h"
 
 namespace spool::detail::onnx {
 namespace {

@@ -58,10 +58,10 @@ bool is_as_predicted(double value, std::optional<double> predicted) {
 
 class Merger {
  public:
-  Merger(std::span<const Graph> graphs, const BatchSizes& sizes) : graphs_(graphs), sizes_(sizes) {}
+  Merger(std::span<const Trace> traces, const BatchSizes& sizes) : traces_(traces), sizes_(sizes) {}
 
   Graph merge() {
-    const Graph& first = graphs_[0];
+    const Graph& first = traces_[0].graph;
     result_.input_count = first.input_count;
     std::vector<Id> renamed;
     for (Id x = 0; x < std::ssize(first.nodes); ++x) {
@@ -72,8 +72,8 @@ class Merger {
       for (int axis = 0; axis < node.shape.rank(); ++axis) node.shape[axis] = size_of(x, axis);
       renamed.push_back(node.numbers.empty() ? result_.add(std::move(node)) : add_numbers(x));
     }
-    for (const Graph& other : graphs_) {
-      if (other.outputs != first.outputs) refuse("the results differ");
+    for (const Trace& other : traces_) {
+      if (other.graph.outputs != first.outputs) refuse("the results differ");
     }
     for (const Id output : first.outputs) result_.outputs.push_back(renamed[output]);
     return std::move(result_);
@@ -86,18 +86,18 @@ class Merger {
   }
 
   void check_alike(Id x) const {
-    const Node& a = graphs_[0].nodes[x];
-    for (const Graph& other : graphs_) {
-      if (x >= std::ssize(other.nodes) || !is_same_operator(a, other.nodes[x]))
+    const Node& a = traces_[0].graph.nodes[x];
+    for (const Trace& other : traces_) {
+      if (x >= std::ssize(other.graph.nodes) || !is_same_operator(a, other.graph.nodes[x]))
         refuse("the operations change");
-      if (!have_equal_values(a, other.nodes[x]))
+      if (!have_equal_values(a, other.graph.nodes[x]))
         refuse(fmt::format("the constant {} changes", a.shape));
     }
   }
 
   std::int64_t size_of(Id x, int axis) const {
     BatchSizes seen{};
-    for (std::size_t n = 0; n < seen.size(); ++n) seen[n] = graphs_[n].shape(x)[axis];
+    for (std::size_t n = 0; n < seen.size(); ++n) seen[n] = traces_[n].graph.shape(x)[axis];
     if (seen == sizes_) return batch_size;
     return std::ranges::count(seen, seen[0]) == std::ssize(seen) ? seen[0] : unknown;
   }
@@ -112,19 +112,19 @@ class Merger {
 
   /// Of the numbers that are not the same at all sizes.
   std::vector<std::size_t> changing_places(Id x) const {
-    const std::vector<Scalar>& numbers = graphs_[0].nodes[x].numbers;
+    const std::vector<Scalar>& numbers = traces_[0].graph.nodes[x].numbers;
     std::vector<std::size_t> places;
     for (std::size_t n = 0; n < numbers.size(); ++n) {
-      const auto differs = [&](const Graph& other) {
-        return !are_equal(numbers[n], other.nodes[x].numbers[n]);
+      const auto differs = [&](const Trace& other) {
+        return !are_equal(numbers[n], other.graph.nodes[x].numbers[n]);
       };
-      if (std::ranges::any_of(graphs_, differs)) places.push_back(n);
+      if (std::ranges::any_of(traces_, differs)) places.push_back(n);
     }
     return places;
   }
 
   Id add_numbers(Id x) {
-    const std::vector<Node>& nodes = graphs_[0].nodes;
+    const std::vector<Node>& nodes = traces_[0].graph.nodes;
     Node node = nodes[x];
     const std::vector<std::size_t> places = changing_places(x);
     if (places.empty()) return result_.add(node);
@@ -143,7 +143,8 @@ class Merger {
     bool is_reciprocal = false;
     for (const std::size_t place : places) {
       Samples y{};
-      for (std::size_t n = 0; n < y.size(); ++n) y[n] = graphs_[n].nodes[x].numbers[place].real();
+      for (std::size_t n = 0; n < y.size(); ++n)
+        y[n] = traces_[n].graph.nodes[x].numbers[place].real();
       std::optional<Polynomial> polynomial = fit(sizes_, y);
       is_reciprocal = !polynomial && is_floating(dtype);
       if (is_reciprocal) polynomial = fit(sizes_, reciprocals(y));
@@ -161,7 +162,7 @@ class Merger {
     return result_.cast(is_reciprocal ? result_.map("Reciprocal", {sum}) : sum, dtype);
   }
 
-  std::span<const Graph> graphs_;
+  std::span<const Trace> traces_;
   BatchSizes sizes_;
   Graph result_;
   Id batch_ = -1;
@@ -170,9 +171,7 @@ class Merger {
 }  // namespace
 
 Graph with_open_batch(std::span<const Trace> traces, const BatchSizes& sizes) {
-  std::vector<Graph> graphs;
-  for (const Trace& traced : traces) graphs.push_back(traced.graph);
-  return Merger(graphs, sizes).merge();
+  return Merger(traces, sizes).merge();
 }
 
 void check_same_rules(std::span<const Trace> traces, const BatchSizes& sizes, const Trace& other,
