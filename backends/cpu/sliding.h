@@ -52,7 +52,7 @@ struct Sliding {
   }
   /// Whether all windows lie on pixels.
   bool is_unpadded() const {
-    return window.padding == 0 && spread == 1 && reach(0, result_size.height) <= size.height &&
+    return window.padding == 0 && reach(0, result_size.height) <= size.height &&
            reach(1, result_size.width) <= size.width;
   }
   /// Whether the pixels are the windows.
