@@ -16,7 +16,7 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 /// Calls `body(n)` for n from 0 to Count - 1, unrolled, so that what n picks stays in registers.
 template <int Count, class Body>
 HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 24
+#pragma GCC unroll 32
   for (int n = 0; n < Count; ++n) body(n);
 }
 
@@ -75,14 +75,26 @@ HWY_NOINLINE void widen_rows(const Matrix<const Half> source, const Matrix<float
   }
 }
 
-/// Whether a load or a store can leave lanes out without touching their memory.
-constexpr bool has_masked_moves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+/// Hides from the compiler where a pointer leads. It would otherwise work out every address that
+/// follows from it before the loops, which takes longer than a tile of few terms.
+template <class T>
+HWY_INLINE void conceal(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
 
-/// Writes or adds the lanes of `mask`. It needs `has_masked_moves`.
-template <class D, class T>
-HWY_INLINE void put_lanes(D d, hn::Vec<D> values, hn::Mask<D> mask, T* target, bool adds) {
-  hn::BlendedStore(adds ? hn::Add(hn::MaskedLoad(mask, d, target), values) : values, mask, d,
-                   target);
+/// Writes or adds a tile of sums to the rows that begin with `row`.
+template <int Rows, int Vectors, class T>
+HWY_INLINE void put_tile(const hn::Vec<Full<T>>* sums, T* row, std::int64_t row_stride, bool adds) {
+  const Full<T> d;
+  const auto put = [&](const auto& value) HWY_ATTR {
+    unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+      if (n % Vectors == 0) conceal(row += n > 0 ? row_stride : 0);
+      T* const place = row + n % Vectors * lanes_of(d);
+      hn::StoreU(value(n, place), d, place);
+    });
+  };
+  adds ? put([&](int n, const T* old) HWY_ATTR { return hn::Add(hn::LoadU(d, old), sums[n]); })
+       : put([&](int n, const T* /*old*/) HWY_ATTR { return sums[n]; });
 }
 
 /// target = source, or target += source, for two matrices by rows.

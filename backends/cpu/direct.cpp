@@ -34,62 +34,60 @@ struct OffsetProduct {
 };
 
 template <int Rows, int Vectors>
-HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct p) {
+HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct& p) {
   const Full<float> d;
   constexpr std::int64_t width = Vectors * float_lanes;
+  alignas(64) std::array<float, Rows * width> spare;
   for (std::int64_t i = 0; i < p.c.rows; i += Rows) {
     // The last tile computes its last row several times.
     const std::int64_t count = std::min<std::int64_t>(Rows, p.c.rows - i);
     const float* rows[Rows];
-    hn::Vec<Full<float>> sums[Rows * Vectors];
-    unrolled<Rows>([&](int n) { rows[n] = p.data + p.rows[std::min(i + n, p.c.rows - 1)]; });
-    unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-      sums[n] = hn::LoadU(d, p.start + n % Vectors * float_lanes);
-      fetch(p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes);
+    float* c = p.c.at(i, 0);
+    unrolled<Rows>([&](int n) {
+      rows[n] = p.data + p.rows[i + std::min<std::int64_t>(n, count - 1)];
+      for (std::int64_t j = 0; j < width; j += 16) fetch(c + j);
+      conceal(c += p.c.row_stride);
     });
+    hn::Vec<Full<float>> sums[Rows * Vectors];
+    unrolled<Rows * Vectors>(
+        [&](int n) HWY_ATTR { sums[n] = hn::LoadU(d, p.start + n % Vectors * float_lanes); });
     const float* b = p.b.data;
-    for (const std::int64_t column : p.columns) {
+    const std::int64_t* column = p.columns.data();
+    const std::int64_t* const end = column + p.columns.size();
+    do {
       unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        sums[n] = hn::MulAdd(hn::Set(d, rows[n / Vectors][column]),
+        sums[n] = hn::MulAdd(hn::Set(d, rows[n / Vectors][*column]),
                              hn::LoadU(d, b + n % Vectors * float_lanes), sums[n]);
       });
       b += p.b.row_stride;
-    }
-    if (count == Rows && p.c.columns == width) {
-      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        float* place = p.c.data + (i + n / Vectors) * p.c.row_stride + n % Vectors * float_lanes;
-        hn::StoreU(p.adds ? hn::Add(hn::LoadU(d, place), sums[n]) : sums[n], d, place);
-      });
-    } else if (has_masked_moves) {
-      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        const std::int64_t j = n % Vectors * float_lanes;
-        if (n / Vectors >= count) return;
-        put_lanes(d, sums[n], hn::FirstN(d, std::min(p.c.columns - j, float_lanes)),
-                  p.c.data + (i + n / Vectors) * p.c.row_stride + j, p.adds);
-      });
-    } else {
-      std::array<float, Rows * width> tile;
-      unrolled<Rows * Vectors>([&](int n)
-                                   HWY_ATTR { hn::StoreU(sums[n], d, &tile[n * float_lanes]); });
-      put_matrix<float>({tile.data(), count, p.c.columns, width, 1}, p.c.rows_of({i, i + count}),
-                        p.adds);
-    }
+    } while (++column != end);
+    const bool is_whole = count == Rows && p.c.columns == width;
+    put_tile<Rows, Vectors>(sums, is_whole ? p.c.at(i, 0) : spare.data(),
+                            is_whole ? p.c.row_stride : width, is_whole && p.adds);
+    if (is_whole) continue;
+    put_matrix<float>({spare.data(), count, p.c.columns, width, 1}, p.c.rows_of({i, i + count}),
+                      p.adds);
   }
 }
 
-void multiply_by_offsets(const OffsetProduct& whole) {
-  for (std::int64_t j = 0; j < whole.c.columns; j += tile_width) {
-    OffsetProduct p = whole;
-    p.c = whole.c.columns_of({j, std::min(j + tile_width, whole.c.columns)});
-    p.b.data += j;
-    p.start += j;
-    const std::int64_t vectors = divide_up(p.c.columns, float_lanes);
-    if (vectors == 1) multiply_offset_tiles<8, 1>(p);
-    if (vectors == 2) multiply_offset_tiles<has_32_registers ? 8 : 6, 2>(p);
-    if constexpr (has_32_registers) {
-      if (vectors == 3) multiply_offset_tiles<6, 3>(p);
-      if (vectors == 4) multiply_offset_tiles<6, 4>(p);
-    }
+/// c has at most `tile_width` columns.
+void multiply_by_offsets(const OffsetProduct& p) {
+  const std::int64_t vectors = divide_up(p.c.columns, float_lanes);
+  if (vectors == 1) multiply_offset_tiles<8, 1>(p);
+  if (vectors == 2) multiply_offset_tiles<has_32_registers ? 8 : 6, 2>(p);
+  if constexpr (has_32_registers) {
+    if (vectors == 3) multiply_offset_tiles<6, 3>(p);
+    if (vectors == 4) multiply_offset_tiles<6, 4>(p);
+  }
+}
+
+/// Calls `body(outputs)` for those of `panels`, as many at a time as a tile has.
+template <class Body>
+HWY_INLINE void for_each_tile_width(const Sliding& s, Range panels, const Body& body) {
+  for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const Range all = s.outputs_of_panel(panel);
+    for (std::int64_t j = all.begin; j < all.end; j += tile_width)
+      body(Range{j, std::min(j + tile_width, all.end)});
   }
 }
 
@@ -110,15 +108,14 @@ void convolve_bands(const Sliding& s, const Matrix<const float>& weight, const f
   const bool keeps_panels = share.size() > 1 && panels.size() * each_panel <= Sliding::kept_weights;
   thread_local KernelMemory memory;
   float* const room =
-      memory.hold<float>(keeps_panels ? panels.size() * each_panel : chain * Sliding::panel_width);
+      memory.hold<float>(keeps_panels ? panels.size() * each_panel : chain * tile_width);
   for (std::int64_t band = share.begin; band < share.end; ++band) {
     const Matrix<float> y = s.y.rows_of(windows.enter(band));
     float* next = room;
-    for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const Range outputs = s.outputs_of_panel(panel);
+    for_each_tile_width(s, panels, [&](Range outputs) HWY_ATTR {
       for (std::int64_t k = 0; k < s.terms; k += chain) {
         const Range terms = {k, std::min(k + chain, s.terms)};
-        std::array<float, Sliding::panel_width> start{};
+        std::array<float, tile_width> start{};
         if (bias != nullptr && k == 0)
           std::copy_n(bias + outputs.begin, outputs.size(), start.begin());
         const Matrix<const float> b =
@@ -128,7 +125,7 @@ void convolve_bands(const Sliding& s, const Matrix<const float>& weight, const f
                              Offsets(windows.terms).subspan(k, terms.size()), b,
                              y.columns_of(outputs), start.data(), k > 0});
       }
-    }
+    });
   }
 }
 
@@ -141,21 +138,17 @@ void sum_bands(const Sliding& s, const Matrix<float>& dweight, const Bands& band
   for (std::int64_t band = share.begin; band < share.end; ++band) {
     const Range places = windows.enter(band);
     float* const room = memory.hold<float>(places.size() * tile_width);
-    for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const Range all = s.outputs_of_panel(panel);
+    for_each_tile_width(s, panels, [&](Range outputs) HWY_ATTR {
       // Rows of dy that lay further apart than two tiles would fill only a few sets of the caches.
-      for (std::int64_t j = all.begin; j < all.end; j += tile_width) {
-        const Range outputs = {j, std::min(j + tile_width, all.end)};
-        const Matrix<const float> dy = s.y.part(places, outputs);
-        const bool is_read_seldom = terms.size() <= (dy.row_stride <= 128 ? 32 : 12);
-        const bool lies_well =
-            dy.columns % float_lanes == 0 && (dy.row_stride <= 2 * tile_width || is_read_seldom);
-        multiply_by_offsets({windows.data + outputs.begin / s.outputs * s.channels,
-                             Offsets(windows.terms).subspan(terms.begin, terms.size()),
-                             windows.places, lies_well ? dy : as_panel(dy, room),
-                             dweight.part(terms, outputs), zeros.data(), band > share.begin});
-      }
-    }
+      const Matrix<const float> dy = s.y.part(places, outputs);
+      const bool is_read_seldom = terms.size() <= (dy.row_stride <= 128 ? 32 : 12);
+      const bool lies_well =
+          dy.columns % float_lanes == 0 && (dy.row_stride <= 2 * tile_width || is_read_seldom);
+      multiply_by_offsets({windows.data + outputs.begin / s.outputs * s.channels,
+                           Offsets(windows.terms).subspan(terms.begin, terms.size()),
+                           windows.places, lies_well ? dy : as_panel(dy, room),
+                           dweight.part(terms, outputs), zeros.data(), band > share.begin});
+    });
   }
 }
 

@@ -33,6 +33,33 @@ HWY_INLINE void add_up_lanes(D d, const hn::Vec<D>* vectors, T* totals) {
   }
 }
 
+/// Each word of bf16 holds two numbers, which one instruction each turns into f32. So dot products
+/// take the even terms of two vectors, and then the odd ones. This is how many terms go that way.
+constexpr std::int64_t paired_terms(std::int64_t terms) {
+  constexpr std::int64_t pair = 2 * vector_size<float>;
+  return (terms - vector_size<float>) / pair * pair;
+}
+
+/// A copy of `a` with its paired terms in that order.
+inline Matrix<const float> in_paired_order(const Matrix<const float>& a) {
+  thread_local KernelMemory memory;
+  const std::int64_t pitch = odd_lines(a.columns);
+  const Matrix<float> copy = {memory.hold<float>(a.rows * pitch), a.rows, a.columns, pitch, 1};
+  put_matrix(a, copy, false);
+#if HWY_TARGET != HWY_SCALAR
+  const Full<float> d;
+  for (std::int64_t i = 0; i < a.rows; ++i) {
+    for (std::int64_t k = 0; k < paired_terms(a.columns); k += 2 * lanes_of(d)) {
+      const auto low = hn::Load(d, copy.at(i, k));
+      const auto high = hn::Load(d, copy.at(i, k + lanes_of(d)));
+      hn::Store(hn::ConcatEven(d, high, low), d, copy.at(i, k));
+      hn::Store(hn::ConcatOdd(d, high, low), d, copy.at(i, k + lanes_of(d)));
+    }
+  }
+#endif
+  return copy;
+}
+
 /// `Rows` by `Columns` elements of c, each the dot product of a row of a and a column of b.
 template <int Rows, int Columns, class T, class Stored>
 HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std::int64_t column) {
@@ -56,11 +83,35 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
   constexpr std::int64_t line = 64 / sizeof(Stored);
   const bool fetches = Rows == 1 && terms <= 32 * line && p.c.columns * terms > (line << 14);
   const Stored* const next = b + Columns * p.b.column_stride;
-  for (std::int64_t k = 0; k + lanes < terms; k += lanes) {
-    if (fetches) {
-      unrolled<divide_up(Columns * lanes, line)>(
-          [&](int n) { fetch(next + k * Columns + n * line); });
+  const auto fetch_next = [&](std::int64_t k) {
+    if (!fetches) return;
+    unrolled<divide_up(Columns * lanes, line)>(
+        [&](int n) { fetch(next + k * Columns + n * line); });
+  };
+  std::int64_t k = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<Stored, Bf16Bits>) {
+    const hn::RebindToUnsigned<Full<T>> words;
+    for (; k < paired_terms(terms); k += 2 * lanes) {
+      // One row takes both halves of a load at once, since eight loads would crowd out its sums.
+      unrolled<2 * Rows * Columns>([&](int step) HWY_ATTR {
+        if (step % (Rows * Columns) == 0) fetch_next(step == 0 ? k : k + lanes);
+        const int n = Rows == 1 ? step / 2 : step % (Rows * Columns);
+        const int half = Rows == 1 ? step % 2 : step / (Rows * Columns);
+        const auto* pairs =
+            reinterpret_cast<const std::uint16_t*>(b + n % Columns * p.b.column_stride + k);
+        const auto both =
+            hn::BitCast(words, hn::LoadU(hn::Repartition<std::uint16_t, Full<T>>(), pairs));
+        const auto bits =
+            half == 0 ? hn::ShiftLeft<16>(both) : hn::And(both, hn::Set(words, 0xFFFF'0000));
+        sums[n] = hn::MulAdd(hn::LoadU(d, a + n / Columns * p.a.row_stride + k + half * lanes),
+                             hn::BitCast(d, bits), sums[n]);
+      });
     }
+  }
+#endif
+  for (; k + lanes < terms; k += lanes) {
+    fetch_next(k);
     unrolled<Rows * Columns>([&](int n) HWY_ATTR { sums[n] = add_terms(n, k, sums[n]); });
   }
   std::array<T, round_up(std::int64_t{Rows} * Columns, lanes)> totals;
@@ -103,6 +154,7 @@ void multiply_by_dots(const Product<T, Stored>& p) {
     const auto part = p.columns_of({j, std::min(j + width, p.c.columns)});
     std::int64_t row = 0;
     for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, tile_vectors == 4 ? 4 : 3>(part, row);
+    for (; row + 2 <= p.c.rows; row += 2) row_of_dots<2, 4>(part, row);
     for (; row < p.c.rows; ++row) row_of_dots<1, 8>(part, row);
   }
 }

@@ -44,7 +44,7 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
   return {data, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
 }
 
-/// The order in which each element of a product sums its terms, which alone decides how it rounds.
+/// The order in which each element of a product sums its terms, which decides how it rounds.
 /// A number n means that each n terms are summed from 0, one after another, and then added to c.
 // NOLINTNEXTLINE(performance-enum-size): it also holds lengths
 enum class Chain : std::int32_t {
@@ -92,6 +92,9 @@ struct Product {
     const Product<Stored, T> other = {
         b.transposed(), a.transposed(), {nullptr, c.columns, c.rows, 0, 0}, adds};
     if (streams_b() || other.streams_b()) return Chain(16);
+    // In the gradient of a small weight over many rows, L2 must hold a chain and the next one.
+    if (a.column_stride != 1 && b.row_stride != 1 && c.rows + c.columns <= 384 && a.columns >= 1024)
+      return Chain(even_piece(a.columns, 128, 16));
     // A factor that meets only a few tiles is read once, and best from end to end.
     const bool is_thin =
         (c.columns <= 32 && a.column_stride == 1) || (c.rows <= 32 && b.row_stride == 1);

@@ -14,14 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
 
 /// One term, for which a tile would take longer to set up than to compute.
-template <class T>
-void multiply_outer(const Product<T> p) {
+template <bool Adds, class T>
+HWY_NOINLINE void multiply_outer(const Product<T> p) {
   for (std::int64_t i = 0; i < p.c.rows; ++i) {
-    const T factor = *p.a.at(i, 0);
-    T* const c = p.c.at(i, 0);
-    for_lanes<T>(p.c.columns, [&](auto d, std::int64_t j) HWY_ATTR {
-      const auto term = hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, p.b.data + j), hn::Zero(d));
-      hn::StoreU(p.adds ? hn::Add(hn::LoadU(d, c + j), term) : term, d, c + j);
+    for_lanes<T>(p.c.columns, [factor = *p.a.at(i, 0), b = p.b.data, c = p.c.at(i, 0)](
+                                  auto d, std::int64_t j) HWY_ATTR {
+      const auto term = hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, b + j), hn::Zero(d));
+      hn::StoreU(Adds ? hn::Add(hn::LoadU(d, c + j), term) : term, d, c + j);
     });
   }
 }
@@ -64,13 +63,32 @@ bool is_good_unpacked(const Product<T>& p) {
          (terms <= 16 && p.c.rows <= 24) || (b_bytes <= (512 << 10) && !collides && p.c.rows <= 48);
 }
 
+/// Whether a is too large for L2, and used so little that waiting for it would show.
+template <class T>
+bool waits_for_a(const Product<T>& p) {
+  return p.c.columns <= 128 && p.c.rows > p.c.columns &&
+         p.a.rows * p.a.columns * std::int64_t{sizeof(T)} > (1 << 20);
+}
+
 template <class T>
 HWY_NOINLINE void multiply_chains(const Product<T>& p) {
   const bool packs = !is_good_unpacked(p);
+  const bool fetches_a = waits_for_a(p);
   for_each_chain(p, [&](const Product<T>& part, Range later_terms) HWY_ATTR {
-    if (packs) return multiply_packed(part, p.b.rows_of(later_terms));
-    if (p.c.rows <= tile_rows || p.c.columns <= 256) return multiply_strips(part, {0, p.c.columns});
-    for_each_block(part, 16 << 10, [&](Range columns) { multiply_strips(part, columns); });
+    if (!packs && !fetches_a) {
+      if (p.c.rows <= tile_rows || p.c.columns <= 256)
+        return multiply_strips(part, {0, p.c.columns});
+      return for_each_block(part, 16 << 10, [&](Range columns) { multiply_strips(part, columns); });
+    }
+    const std::int64_t block = block_bytes / std::int64_t{sizeof(T)} / part.a.columns;
+    const std::int64_t rows_ahead = std::min(packed_rows / 2, p.c.rows);
+    const Matrix<const T> later = !fetches_a
+                                      ? p.b.part(later_terms, {0, std::min(p.c.columns, block)})
+                                  : p.a.is_by_rows() ? part.a.rows_of({rows_ahead, p.c.rows})
+                                                     : p.a.columns_of(later_terms);
+    if (packs) return multiply_packed(part, later);
+    Lookahead lookahead(later, part);
+    multiply_strips(part, {0, p.c.columns}, Packed::none, &lookahead);
   });
 }
 
@@ -78,7 +96,8 @@ template <class T>
 HWY_NOINLINE void multiply_by_tiles(Product<T> p) {
   p.chain = p.chosen_chain();
   if (prefers_transposed(p)) p = p.transposed();
-  if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows()) return multiply_outer(p);
+  if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows())
+    return p.adds ? multiply_outer<true>(p) : multiply_outer<false>(p);
   if (collects_sums(p)) {
     const std::int64_t pitch = odd_lines(p.c.columns);
     thread_local KernelMemory memory;
@@ -102,7 +121,14 @@ HWY_INLINE void multiply(const Product<T>& p) {
 template <class Stored>
 void multiply_half(Product<float, Stored> p) {
   p.chain = p.chosen_chain();
-  if (p.chain == Chain::by_lanes) return multiply_by_dots(p);
+  if (p.chain == Chain::by_lanes) {
+    for (std::int64_t i = 0; i < p.c.rows; i += 8) {
+      auto part = p.part({i, std::min(i + 8, p.c.rows)}, {0, p.c.columns}, {0, p.a.columns});
+      if (std::is_same_v<Stored, Bf16Bits>) part.a = in_paired_order(part.a);
+      multiply_by_dots(part);
+    }
+    return;
+  }
   const auto multiply_block = [](const Product<float, Stored>& block) HWY_ATTR {
     const bool is_by_rows = block.b.is_by_rows();
     const Matrix<const Stored> lines = is_by_rows ? block.b : block.b.transposed();

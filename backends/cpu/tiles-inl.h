@@ -57,36 +57,44 @@ HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
   }
 }
 
-/// Brings a matrix into L2 a few cache lines at a time, while tiles compute. A block of b that is
-/// packed straight from memory would leave the processor idle.
+/// Brings a matrix into L2 a few cache lines at a time, while tiles compute. A factor that is first
+/// read straight from memory would leave the processor idle.
 class Lookahead {
  public:
-  /// It is to be there after so many calls of `advance`.
+  /// `x` is to be there when the tiles of `product` are done.
   template <class T>
-  Lookahead(Matrix<const T> x, std::int64_t calls) {
+  Lookahead(Matrix<const T> x, const Product<T>& product) {
     if (x.column_stride != 1) x = x.transposed();
+    if (x.row_stride == x.columns) x = {x.data, 1, x.rows * x.columns, 0, x.column_stride};
     row_ = reinterpret_cast<const char*>(x.data);
     row_bytes_ = x.columns * sizeof(T);
     step_ = x.row_stride * sizeof(T);
-    rows_ = x.column_stride == 1 ? x.rows : 0;
+    rows_ = x.column_stride == 1 && x.columns > 0 ? x.rows : 0;
+    const std::int64_t calls = divide_up(product.c.rows, tile_rows) *
+                               divide_up(product.c.columns, tile_columns<T>) *
+                               divide_up(product.a.columns, terms);
     each_ = divide_up(rows_ * divide_up(row_bytes_, 64), calls);
   }
 
-  HWY_INLINE void advance() {
-    for (std::int64_t n = 0; n < each_ && rows_ > 0; ++n) {
-      fetch<Cache::second>(row_ + offset_);
-      offset_ += 64;
-      if (offset_ < row_bytes_) continue;
+  /// Returns how many of the terms that are `left` a tile should take before it calls again.
+  HWY_INLINE std::int64_t advance(std::int64_t left) {
+    for (std::int64_t lines = each_; lines > 0 && rows_ > 0;) {
+      const char* const row = row_;
+      std::int64_t offset = offset_;
+      for (const std::int64_t end = row_bytes_; lines > 0 && offset < end; --lines, offset += 64)
+        fetch<Cache::second>(row + offset);
+      offset_ = offset;
+      if (offset < row_bytes_) break;
       offset_ = 0;
       row_ += step_;
       --rows_;
     }
+    return rows_ > 0 ? std::min(left, terms) : left;
   }
 
-  /// A tile calls `advance` once for so many terms.
+ private:
   static constexpr std::int64_t terms = 32;
 
- private:
   const char* row_;
   std::int64_t offset_ = 0;
   std::int64_t row_bytes_;
@@ -95,115 +103,137 @@ class Lookahead {
   std::int64_t each_;
 };
 
-/// Up to `tile_rows` rows of a product. If b is packed, `b.column_stride` is a panel's height.
+/// Which factors have been copied into the order in which tiles read them. Then `b.column_stride`
+/// is the height of b's panels.
+enum class Packed : std::uint8_t { none, b, both };
+
+/// Some rows of a product, in strips of equal height.
 template <class T>
-struct Strip {
-  Product<T> p;
-  bool is_packed;
-  Lookahead* next_b = nullptr;
+struct Strips {
+  const Product<T>& p;  // the whole, of which these rows begin at `a` and `c`
+  Packed packed;
+  Lookahead* lookahead;  // may be null
+  const T* a;
+  T* c;
+  std::int64_t count = 0;
+  std::int64_t a_step = 0;  // from strip to strip
 };
 
-/// Covers `columns` with tiles of sums that stay in registers. The last reaches into the zeros of
-/// a packed b, and otherwise moves back over columns that are done.
+/// Covers each strip with `tiles` tiles of sums that stay in registers. `c` lies by rows.
 template <int Rows, int Vectors, class T>
-HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, Range columns) {
+HWY_NOINLINE void multiply_tiles(const Strips<T>& strips, const T* first_b, std::int64_t tiles,
+                                 T* c, std::int64_t c_row_stride, bool adds) {
   const Full<T> d;
   constexpr std::int64_t width = Vectors * vector_size<T>;
-  const Product<T> p = strip.p;  // a copy, which the stores cannot alias
-  for (std::int64_t j = columns.begin; j < columns.end; j += width) {
-    const std::int64_t count = std::min(width, columns.end - j);
-    const std::int64_t back = strip.is_packed ? 0 : width - count;
-    T* const c = p.c.at(0, j);
-    hn::Vec<Full<T>> sums[Rows * Vectors];
-    unrolled<Rows * Vectors>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
-    const T* a = p.a.data;
-    const T* b = p.b.at(0, j - back);
-    for (std::int64_t first = 0; first < p.a.columns; first += Lookahead::terms) {
-      if (strip.next_b != nullptr) strip.next_b->advance();
-      for (std::int64_t k = std::min(Lookahead::terms, p.a.columns - first); k > 0; --k) {
-        unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-          sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * p.a.row_stride]),
-                               hn::LoadU(d, b + n % Vectors * vector_size<T>), sums[n]);
-        });
-        a += p.a.column_stride;
-        b += p.b.row_stride;
+  constexpr std::int64_t line = 64 / sizeof(T);
+  const Product<T>& p = strips.p;
+  const std::int64_t a_row_stride = p.a.row_stride;
+  const T* first_a = strips.a;
+  // The processor does not fetch b far enough ahead by itself. The next lines lie further down, or
+  // with few terms, in the next tiles.
+  const std::int64_t ahead =
+      p.a.columns <= 16 ? 2 * width : std::max<std::int64_t>(16 * p.b.row_stride, 4096 / sizeof(T));
+  for (std::int64_t left = strips.count; left > 0; --left) {
+    for (std::int64_t j = 0; j < tiles * width; j += width) {
+      hn::Vec<Full<T>> sums[Rows * Vectors];
+      unrolled<Rows * Vectors>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
+      const T* a = first_a;
+      const T* b = first_b + j * p.b.column_stride;
+      for (std::int64_t terms = p.a.columns; terms > 0;) {
+        std::int64_t run = terms;
+        if (strips.lookahead != nullptr) run = strips.lookahead->advance(terms);
+        terms -= run;
+        do {
+          unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+            sums[n] = hn::MulAdd(hn::Set(d, a[n / Vectors * a_row_stride]),
+                                 hn::LoadU(d, b + n % Vectors * vector_size<T>), sums[n]);
+          });
+          // One row has no loads to spare.
+          unrolled<(Rows > 1 ? divide_up(width, line) : 0)>(
+              [&](int n) { fetch(b + ahead + n * line); });
+          conceal(a += p.a.column_stride);
+          conceal(b += p.b.row_stride);
+        } while (--run > 0);
       }
-    }
 
-    if (count == width && p.c.column_stride == 1) {
-      const auto place = [&](int n) {
-        return c + n / Vectors * p.c.row_stride + n % Vectors * vector_size<T>;
-      };
-      if (p.adds) {
-        unrolled<Rows * Vectors>(
-            [&](int n) HWY_ATTR { sums[n] = hn::Add(hn::LoadU(d, place(n)), sums[n]); });
-      }
-      unrolled<Rows * Vectors>([&](int n) HWY_ATTR { hn::StoreU(sums[n], d, place(n)); });
-    } else if (has_masked_moves && p.c.column_stride == 1) {
-      unrolled<Vectors>([&](int v) HWY_ATTR {
-        const std::int64_t first = v * vector_size<T> - back;
-        const auto before = [&](std::int64_t edge) HWY_ATTR {
-          return hn::FirstN(d, std::clamp<std::int64_t>(edge - first, 0, vector_size<T>));
-        };
-        const auto mask = hn::AndNot(before(0), before(count));
-        unrolled<Rows>([&](int i) HWY_ATTR {
-          put_lanes(d, sums[i * Vectors + v], mask, c + i * p.c.row_stride + first, p.adds);
-        });
-      });
-    } else {
-      std::array<T, Rows * width> tile;
-      unrolled<Rows * Vectors>([&](int n)
-                                   HWY_ATTR { hn::StoreU(sums[n], d, &tile[n * vector_size<T>]); });
-      put_matrix<T>({&tile[back], Rows, count, width, 1}, p.c.part({0, Rows}, {j, j + count}),
-                    p.adds);
+      put_tile<Rows, Vectors>(sums, c + j, c_row_stride, adds);
     }
+    first_a += strips.a_step;
+    c += Rows * c_row_stride;
+  }
+}
+
+/// Covers `columns` with tiles of one width. The last reaches into the zeros of a packed b, and
+/// otherwise moves back over columns that are done.
+template <class T>
+HWY_NOINLINE void cover(const Strips<T>& strips, Range columns, std::int64_t rows,
+                        std::int64_t width, decltype(&multiply_tiles<1, 1, T>) kernel) {
+  const Product<T>& p = strips.p;
+  std::int64_t j = columns.begin;
+  if (const std::int64_t whole = std::uint32_t(columns.size()) / std::uint32_t(width);
+      whole > 0 && p.c.column_stride == 1) {
+    kernel(strips, p.b.at(0, j), whole, strips.c + j, p.c.row_stride, p.adds);
+    j += whole * width;
+  }
+  for (; j < columns.end; j += width) {
+    const std::int64_t count = std::min(width, columns.end - j);
+    const std::int64_t back = strips.packed != Packed::none ? 0 : width - count;
+    if (back > 0 && !p.adds && p.c.column_stride == 1)
+      return kernel(strips, p.b.at(0, j - back), 1, strips.c + j - back, p.c.row_stride, false);
+    alignas(64) std::array<T, packed_rows * tile_columns<T>> sums;
+    kernel(strips, p.b.at(0, j - back), 1, sums.data(), width, false);
+    put_matrix<T>(
+        {&sums[back], rows, count, width, 1},
+        {strips.c + j * p.c.column_stride, rows, count, p.c.row_stride, p.c.column_stride}, p.adds);
   }
 }
 
 template <int Rows, class T>
-void multiply_strip(const Strip<T>& strip, Range columns) {
-  const auto cover = [&]<int Vectors>(std::integral_constant<int, Vectors>, int next_vectors) {
+void multiply_strips_of(const Strips<T>& strips, Range columns) {
+  const bool is_packed = strips.packed != Packed::none;
+  const auto take = [&]<int Vectors>(std::integral_constant<int, Vectors>, int next_vectors) {
     constexpr std::int64_t width = Vectors * vector_size<T>;
     const std::int64_t rest = columns.size() % width;
     const bool takes_rest =
-        rest > next_vectors * vector_size<T> && (strip.is_packed || columns.end >= width);
+        rest > next_vectors * vector_size<T> && (is_packed || columns.end >= width);
     const std::int64_t end = takes_rest ? columns.end : columns.end - rest;
-    if (end > columns.begin) multiply_tiles<Rows, Vectors>(strip, {columns.begin, end});
+    if (end > columns.begin) {
+      cover(strips, {columns.begin, end}, Rows * strips.count, width,
+            multiply_tiles<Rows, Vectors, T>);
+    }
     columns.begin = end;
   };
   // Fewer than eight sums wait for each other's results.
   if constexpr (Rows == 1 || (Rows <= 3 && tile_vectors == 2)) {
-    if (!strip.is_packed) cover(std::integral_constant<int, Rows == 1 ? 8 : 4>(), 8);
+    if (!is_packed) take(std::integral_constant<int, Rows == 1 ? 8 : 4>(), 8);
   }
   if constexpr (tile_vectors == 4) {
-    cover(std::integral_constant<int, 4>(), 3);
-    cover(std::integral_constant<int, 3>(), 2);
+    take(std::integral_constant<int, 4>(), 3);
+    take(std::integral_constant<int, 3>(), 2);
   }
-  cover(std::integral_constant<int, 2>(), 1);
-  cover(std::integral_constant<int, 1>(), 0);
+  take(std::integral_constant<int, 2>(), 1);
+  take(std::integral_constant<int, 1>(), 0);
 }
 
+/// Covers all rows with strips, a few at a time. Unless a is packed, the last two share their rows
+/// evenly, since thin ones are slow.
 template <class T>
-HWY_INLINE void multiply_strip(const Strip<T>& strip, std::int64_t rows, Range columns) {
-  static constexpr std::array by_rows = {multiply_strip<1, T>, multiply_strip<2, T>,
-                                         multiply_strip<3, T>, multiply_strip<4, T>,
-                                         multiply_strip<5, T>, multiply_strip<6, T>};
-  by_rows[std::min<std::int64_t>(rows, tile_rows) - 1](strip, columns);
-}
-
-/// Covers all rows with strips. The last two share their rows evenly, since thin ones are slow.
-/// With `next_b`, b is packed.
-template <class T>
-HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, Lookahead* next_b = nullptr) {
-  Strip<T> strip{p, next_b != nullptr, next_b};
-  for (std::int64_t i = 0, rows = 0; i < p.c.rows; i += rows) {
-    const std::int64_t left = p.c.rows - i;
-    rows = left > tile_rows && left < 2 * std::int64_t{tile_rows}
-               ? left / 2
-               : std::min<std::int64_t>(left, tile_rows);
-    strip.p.a.data = p.a.at(i, 0);
-    strip.p.c.data = p.c.at(i, 0);
-    multiply_strip(strip, rows, columns);
+HWY_NOINLINE void multiply_strips(const Product<T>& p, Range columns, Packed packed = Packed::none,
+                                  Lookahead* lookahead = nullptr) {
+  static constexpr std::array by_height = {multiply_strips_of<1, T>, multiply_strips_of<2, T>,
+                                           multiply_strips_of<3, T>, multiply_strips_of<4, T>,
+                                           multiply_strips_of<5, T>, multiply_strips_of<6, T>};
+  Strips<T> strips{p, packed, lookahead, p.a.data, p.c.data};
+  for (std::int64_t left = p.c.rows; left > 0;) {
+    const std::int64_t shared = packed != Packed::both && left % tile_rows != 0 ? tile_rows : 0;
+    const std::int64_t whole = std::min(left - shared, packed_rows) / tile_rows;
+    const std::int64_t height = whole > 0 ? tile_rows : left > tile_rows ? left / 2 : left;
+    strips.count = std::max<std::int64_t>(whole, 1);
+    strips.a_step = packed == Packed::both ? tile_rows * p.a.columns : height * p.a.row_stride;
+    by_height[height - 1](strips, columns);
+    strips.a += strips.count * strips.a_step;
+    strips.c += strips.count * height * p.c.row_stride;
+    left -= strips.count * height;
   }
 }
 
@@ -230,47 +260,41 @@ HWY_INLINE void for_each_block(const Product<T, Stored>& p, std::int64_t bytes, 
     body(Range{j, std::min(j + width, p.c.columns)});
 }
 
-/// For the terms of one chain. `later_terms` are b's for the next.
+/// For the terms of one chain. `later` is the factor that is read first after that.
 template <class T>
-void multiply_packed(const Product<T>& p, const Matrix<const T>& later_terms) {
+void multiply_packed(const Product<T>& p, const Matrix<const T>& later) {
   constexpr std::int64_t unit = tile_columns<T>;
   const std::int64_t terms = p.a.columns;
-  const bool packs_a =
-      p.a.row_stride == 1 && p.a.column_stride > 16 && p.c.columns > unit && terms > 64;
+  // Short lines of a transposed a lie well enough for a few tiles, unless they compete for L1.
+  const bool lies_well = p.a.column_stride <= 256 && p.a.column_stride * sizeof(T) % 512 != 0;
+  const bool packs_a = p.a.row_stride == 1 && p.a.column_stride > 16 && terms > 64 &&
+                       p.c.columns > (lies_well ? 128 : unit);
   const bool keeps_a = packs_a && terms * p.c.columns * std::int64_t{sizeof(T)} > block_bytes;
   if (keeps_a && p.c.rows > kept_rows) {
     const std::int64_t half = round_up(p.c.rows / 2, packed_rows);
     for (const Range rows : {Range{0, half}, Range{half, p.c.rows}})
-      multiply_packed(p.part(rows, {0, p.c.columns}, {0, terms}), later_terms);
+      multiply_packed(p.part(rows, {0, p.c.columns}, {0, terms}), later);
     return;
   }
   thread_local KernelMemory a_memory;
   thread_local KernelMemory b_memory;
   const std::int64_t held_rows = keeps_a ? round_up(p.c.rows, packed_rows) : packed_rows;
   T* const a_panels = packs_a ? a_memory.hold<T>(held_rows * terms) : nullptr;
-  const std::int64_t block_columns = block_bytes / std::int64_t{sizeof(T)} / terms;
   for_each_block(p, block_bytes, [&](Range columns) HWY_ATTR {
     Product<T> block = p.columns_of(columns);
-    const std::int64_t tiles = divide_up(p.c.rows, tile_rows) * divide_up(columns.size(), unit);
-    Lookahead next_b(
-        columns.end < p.c.columns
-            ? p.b.columns_of({columns.end, std::min(columns.end + columns.size(), p.c.columns)})
-            : later_terms.columns_of({0, std::min(p.c.columns, block_columns)}),
-        tiles * divide_up(terms, Lookahead::terms));
+    const Range next = {columns.end, std::min(columns.end + columns.size(), p.c.columns)};
+    Lookahead lookahead(next.size() > 0 ? p.b.columns_of(next) : later, block);
     T* const panels = b_memory.hold<T>(terms * round_up(block.b.columns, unit));
     pack_panels<unit>(block.b, panels);
     block.b = {panels, terms, block.b.columns, unit, terms};
-    if (!packs_a) return multiply_strips(block, {0, columns.size()}, &next_b);
-    Strip<T> strip{block, true, &next_b};
-    for (std::int64_t i = 0; i < p.c.rows; i += tile_rows) {
-      T* const a_panel = a_panels + i % held_rows * terms;
-      if (i % packed_rows == 0 && (!keeps_a || columns.begin == 0)) {
-        const Range rows = {i, std::min(i + packed_rows, p.c.rows)};
-        pack_panels<tile_rows>(p.a.rows_of(rows).transposed(), a_panel);
-      }
-      strip.p.a = {a_panel, tile_rows, terms, 1, tile_rows};
-      strip.p.c.data = block.c.at(i, 0);
-      multiply_strip(strip, p.c.rows - i, {0, block.c.columns});
+    if (!packs_a) return multiply_strips(block, {0, columns.size()}, Packed::b, &lookahead);
+    for (std::int64_t i = 0; i < p.c.rows; i += packed_rows) {
+      const Range rows = {i, std::min(i + packed_rows, p.c.rows)};
+      T* const a = a_panels + i % held_rows * terms;
+      if (!keeps_a || columns.begin == 0) pack_panels<tile_rows>(p.a.rows_of(rows).transposed(), a);
+      multiply_strips<T>(
+          {{a, rows.size(), terms, 1, tile_rows}, block.b, block.c.rows_of(rows), p.adds},
+          {0, columns.size()}, Packed::both, &lookahead);
     }
   });
 }
