@@ -25,6 +25,8 @@ constexpr int longest_run = 4;
 
 /// Taps of one row of the kernel, such that tap t of place p meets the run's pixel p + t.
 struct Run {
+  Run(std::int64_t first_weight, int count) : weight(first_weight), taps(count) {}
+
   std::array<const float*, tile_places + longest_run - 1> pixels;  // padding points at zeros
   std::int64_t weight;                                             // the offset of tap 0
   int taps;
@@ -151,12 +153,18 @@ class Tiles {
     std::int64_t first_tap;
   };
 
+  /// A division takes as long as a tenth of a tile, and most convolutions need none.
+  std::int64_t pixel_at(std::int64_t position, int axis) const {
+    const std::int64_t spread = s_.spread[axis];
+    return spread > 2 ? position / spread : spread == 2 ? position / 2 : position;
+  }
+
   void find_kernel_rows(std::int64_t row, Lines& lines) {
     const std::int64_t image = row / s_.result_size.height;
     kernel_rows_.clear();
     for (std::int64_t i = 0; i < s_.window.kernel.height; ++i) {
       const std::int64_t down = s_.position(0, row - image * s_.result_size.height, i);
-      const std::int64_t line = down / s_.spread.height;
+      const std::int64_t line = pixel_at(down, 0);
       if (down >= 0 && down == line * s_.spread.height && line < s_.size.height)
         kernel_rows_.push_back({lines[image * s_.size.height + line], i * s_.window.kernel.width});
     }
@@ -192,8 +200,7 @@ class Tiles {
     tile_.ahead.assign(1, tile_.y.data + stretch * s_.spread.width);
     if (s_.spread.width > 1 && place % 2 == 1) tile_.ahead[0] += stretch - s_.y.columns;
     if (!s_.is_depthwise()) return;
-    const std::int64_t pixel =
-        (s_.position(1, place, s_.window.kernel.width - 1)) / s_.spread.width;
+    const std::int64_t pixel = pixel_at(s_.position(1, place, s_.window.kernel.width - 1), 1);
     const std::int64_t fresh = std::min(stride.height, std::ssize(kernel_rows_));
     for (const KernelRow& row : std::span(kernel_rows_).last(fresh)) {
       for (std::int64_t n = 0; n < stride.width; ++n)
@@ -209,7 +216,7 @@ class Tiles {
     for (std::int64_t start = 0; start < std::min(gap_, width); ++start) {
       for (std::int64_t tap = start; tap < width; tap += longest_run * gap_) {
         const std::int64_t across = s_.position(1, place, tap);
-        const std::int64_t first = across / s_.spread.width;
+        const std::int64_t first = pixel_at(across, 1);
         if (across != first * s_.spread.width) continue;
         const auto taps =
             static_cast<int>(std::min<std::int64_t>(divide_up(width - tap, gap_), longest_run));
@@ -224,9 +231,7 @@ class Tiles {
         for (const auto [line, first_tap] : kernel_rows_) {
           const std::int64_t own = s_.is_reversed ? taps_ - 1 - first_tap - tap : first_tap + tap;
           for (std::int64_t c = 0; c < s_.channels; ++c) {
-            Run& run = tile_.runs.emplace_back();
-            run.weight = own * tap_step_ + c * channel_step;
-            run.taps = taps;
+            Run& run = tile_.runs.emplace_back(own * tap_step_ + c * channel_step, taps);
             const float* const copy = line + c * s_.y.columns;
             for (std::size_t q = 0; q < offsets.size(); ++q)
               run.pixels[q] = offsets[q] < 0 ? zeros_.data() : copy + offsets[q];

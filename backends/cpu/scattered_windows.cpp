@@ -95,6 +95,20 @@ std::int64_t block_of(const Sliding& s) {
   return std::clamp<std::int64_t>(1024 / s.terms, 2, 16) * 48;
 }
 
+/// The rows of `target` may overlap, and each number then gets its terms in the order of the rows.
+HWY_INLINE void add_rows(const Matrix<const float> source, const Matrix<float> target) {
+  if (target.columns >= 8 || target.row_stride >= target.columns)
+    return put_rows(source, target, true);
+  // A short vector would wait for the store of the one that it overlaps.
+  for (std::int64_t j = target.columns - 1; j >= 0; --j) {
+    const float* from = source.data + j;
+    float* to = target.data + j;
+    for (std::int64_t i = target.rows; i > 0;
+         --i, from += source.row_stride, to += target.row_stride)
+      *to += *from;
+  }
+}
+
 void fill_lines(const Sliding& s, const Matrix<const float>& weight, Range lines, bool adds) {
   const Range share = places_over(s, lines);
   // Pixels are zeroed just before the first block that reaches them, and so are in cache for it.
@@ -117,7 +131,7 @@ void fill_lines(const Sliding& s, const Matrix<const float>& weight, Range lines
                       weight.columns_of(s.outputs_of(group)).transposed(), windows, false,
                       long_chain(s.outputs)});
       for_each_run(s, places, lines, [&](const Run& run) HWY_ATTR {
-        put_rows<float>(run.terms_in(windows, places.begin, s), run.pixels_in(dx, s), true);
+        add_rows(run.terms_in(windows, places.begin, s), run.pixels_in(dx, s));
       });
     }
   }

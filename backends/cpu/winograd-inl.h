@@ -109,18 +109,22 @@ HWY_INLINE void transform(std::int64_t count, const Source& source, const Target
 template <int Side, class Visit>
 HWY_INLINE void for_each_square(const Sliding& s, Range tiles, const Matrix<float> image,
                                 Size2d size, Size2d margin, float* outside, const Visit& visit) {
-  const std::int64_t down = divide_up(s.result_size.height, 2);
-  const std::int64_t across = divide_up(s.result_size.width, 2);
+  const std::int64_t down = winograd::tiles_along(s, 0);
+  const std::int64_t across = winograd::tiles_along(s, 1);
+  const Size2d step = s.window.dilation;
+  const auto first_place = [](std::int64_t tile, std::int64_t dilation) {
+    return 2 * tile - (dilation == 1 ? 0 : tile % dilation);
+  };
   for (std::int64_t row = tiles.begin / across; row * across < tiles.end; ++row) {
-    const std::int64_t top = row % down * 2 - margin.height;
+    const std::int64_t top = first_place(row % down, step.height) - margin.height;
     const std::int64_t top_line = row / down * size.height + top;
     const std::int64_t end = std::min(tiles.end, (row + 1) * across);
     for (std::int64_t tile = std::max(tiles.begin, row * across); tile < end; ++tile) {
-      const std::int64_t left = (tile - row * across) * 2 - margin.width;
+      const std::int64_t left = first_place(tile - row * across, step.width) - margin.width;
       std::array<float*, std::size_t{Side} * Side> pixels;
       unrolled<Side * Side>([&](int n) {
-        const std::int64_t i = n / Side;
-        const std::int64_t j = n % Side;
+        const std::int64_t i = n / Side * step.height;
+        const std::int64_t j = n % Side * step.width;
         const bool is_inside =
             top + i >= 0 && top + i < size.height && left + j >= 0 && left + j < size.width;
         pixels[n] = is_inside ? image.at((top_line + i) * size.width + left + j, 0) : outside;

@@ -183,8 +183,8 @@ void slide(Backend& backend, const Sliding& s, const Tensor& weight, const float
 
 bool suits(const Sliding& s) {
   const auto& [kernel, stride, padding, dilation] = s.window;
-  return kernel == 3 && stride == 1 && dilation == 1 && s.groups == 1 &&
-         std::max(padding.height, padding.width) <= 2 && std::min(s.channels, s.outputs) >= 16 &&
+  return kernel == 3 && stride == 1 && s.groups == 1 && padding.height <= 2 * dilation.height &&
+         padding.width <= 2 * dilation.width && std::min(s.channels, s.outputs) >= 16 &&
          s.channels * s.outputs >= 512 && (tiles_of(s) >= 64 || has_few_tiles(s)) &&
          5 * tiles_of(s) <= 2 * s.y.rows;
 }

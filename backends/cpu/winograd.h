@@ -66,10 +66,17 @@ struct AllPlanes {
   Tensor memory;
 };
 
+/// How many tiles lie along an axis. A tile's two results lie as far apart as the taps do: with a
+/// dilation of 3, the tiles have places 0 and 3, 1 and 4, 2 and 5, then 6 and 9, and so on.
+inline std::int64_t tiles_along(const Sliding& s, int axis) {
+  const std::int64_t size = s.result_size[axis];
+  const std::int64_t step = s.window.dilation[axis];
+  return size / (2 * step) * step + std::min(size % (2 * step), step);
+}
+
 inline std::int64_t tiles_of(const Sliding& s) {
   const Size2d size = s.result_size;
-  return s.y.rows / (size.height * size.width) * divide_up(size.height, 2) *
-         divide_up(size.width, 2);
+  return s.y.rows / (size.height * size.width) * tiles_along(s, 0) * tiles_along(s, 1);
 }
 
 /// Whether it applies, and saves more than its transforms cost.
