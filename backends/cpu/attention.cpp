@@ -6,6 +6,7 @@
 
 #include "spool/backends/cpu/cpu_backend.h"
 #include "spool/backends/cpu/denormals.h"
+#include "spool/backends/cpu/formula/series.h"
 #include "spool/backends/cpu/kernel_memory.h"
 #include "spool/backends/cpu/layers_of_sums.h"
 
@@ -14,7 +15,6 @@
 #include <hwy/foreach_target.h>
 
 #include "spool/backends/cpu/copy-inl.h"
-#include "spool/backends/cpu/formula/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::cpu::HWY_NAMESPACE {
@@ -22,6 +22,26 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 constexpr float endless = std::numeric_limits<float>::infinity();
 /// Rows of weights are padded to this, so that loops over them need only whole vectors.
 constexpr std::int64_t line = 16;
+
+/// exp(x) for an x that is at most 0, or NaN, in fewer steps than the general form takes. A result
+/// that would be denormal is 0.
+HWY_INLINE hn::Vec<Full<float>> exp_up_to_one(hn::Vec<Full<float>> x) {
+  const Full<float> d;
+  const auto real = [&](double value) HWY_ATTR { return hn::Set(d, static_cast<float>(value)); };
+  // x = n log(2) + r. Adding the rounder leaves n whole, and the exponent of 2^n in the lowest
+  // bits.
+  const auto rounder = real(0x1.8p23 + 127);
+  const auto exponent = hn::MulAdd(x, real(std::numbers::log2e), rounder);
+  const auto n = hn::Sub(exponent, rounder);
+  const auto r = hn::NegMulAdd(n, real(ln2_low), hn::NegMulAdd(n, real(ln2_high), x));
+  auto series = real(exp_series[0]);
+  unrolled<exp_series.size() - 1>(
+      [&](int k) HWY_ATTR { series = hn::MulAdd(series, r, real(exp_series[k + 1])); });
+  const auto power =
+      hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Full<float>>(), exponent)));
+  series = hn::MulAdd(hn::MulAdd(series, r, real(1)), r, real(1));
+  return hn::IfThenZeroElse(hn::Lt(x, real(-87.3)), hn::Mul(series, power));
+}
 
 /// Replaces `count` products, of which those to skip are minus infinity, by their weights. It
 /// returns false if they had no finite maximum.
@@ -34,7 +54,7 @@ bool softmax_row(float* row, std::int64_t count) {
   const auto offset = hn::IfThenElseZero(hn::IsFinite(highest), highest);
   auto total = hn::Zero(d);
   for (std::int64_t j = 0; j < count; j += lanes_of(d)) {
-    const auto term = Math<Full<float>>::exp(d, hn::Sub(hn::Load(d, row + j), offset));
+    const auto term = exp_up_to_one(hn::Sub(hn::Load(d, row + j), offset));
     hn::Store(term, d, row + j);
     total = hn::Add(total, term);
   }
@@ -48,7 +68,10 @@ bool softmax_row(float* row, std::int64_t count) {
 /// Sets the elements from `seen` up to `count` to `fill`, and scales the others.
 void scale_and_hide(float* row, std::int64_t seen, std::int64_t count, float scale, float fill) {
   const Full<float> d;
-  for (std::int64_t j = 0; j < count; j += lanes_of(d)) {
+  std::int64_t j = 0;
+  for (; j + lanes_of(d) <= seen; j += lanes_of(d))
+    hn::Store(hn::Mul(hn::Load(d, row + j), hn::Set(d, scale)), d, row + j);
+  for (; j < count; j += lanes_of(d)) {
     const auto is_seen = hn::FirstN(d, std::clamp<std::int64_t>(seen - j, 0, lanes_of(d)));
     hn::Store(
         hn::IfThenElse(is_seen, hn::Mul(hn::Load(d, row + j), hn::Set(d, scale)), hn::Set(d, fill)),
@@ -243,8 +266,12 @@ HWY_EXPORT(attend_head_grad);
 /// How many queries go together. Few waste less along the diagonal; many read the keys less often.
 std::int64_t block_of(const AttentionCall& attention) {
   const std::int64_t keys = attention.key.size(-2);
-  const std::int64_t most = attention.causal && keys <= 256 ? 24 : keys <= 1024 ? 48 : 96;
-  return std::min(most, attention.query.size(-2));
+  const std::int64_t queries = attention.query.size(-2);
+  const bool is_large = keys * std::max<std::int64_t>(attention.key.size(-1), 64) > (64 << 10);
+  const std::int64_t most = is_large ? 96 : attention.causal && keys <= 256 ? 24 : 48;
+  if (queries <= most) return queries;
+  // An even number of equal blocks lets two threads share a short head.
+  return divide_up(queries, round_up(divide_up(queries, most), 2));
 }
 
 std::int64_t work_for_each_query(const AttentionCall& attention) {

@@ -139,6 +139,28 @@ TEST_CASE("products that span several blocks and threads" * heavy) {
   });
 }
 
+TEST_CASE("long, narrow products, whose next terms are fetched ahead" * heavy) {
+  for_each_trial(12, [](Backend& backend, Choices& choose) {
+    const std::int64_t few = choose.from(1, 40);
+    const std::int64_t some = choose.from(41, 150);
+    const std::int64_t many = 280'000 / some;
+    check_product(backend, choose,
+                  choose.from(0, 1) == 0 ? Shape{1, many, some, few} : Shape{1, some, many, few});
+  });
+}
+
+TEST_CASE("dot products with bf16 take each term once, at any length") {
+  for_each_trial(60, [](Backend& backend, Choices& choose) {
+    const std::int64_t terms = choose.from(17, 100);
+    const Tensor x = choose.matrices({choose.from(1, 19), terms});
+    const Tensor weight = normal({choose.from(x.size(0), 21), terms}, 0, 1, {DType::bf16});
+    compare_fills(
+        normal({x.size(0), weight.size(0)}), choose.request(),
+        [&](Destination c) { backend.matmul(x, view::transpose(weight), c); },
+        [&](Destination c) { backend.matmul(x, view::transpose(cast(weight, DType::f32)), c); });
+  });
+}
+
 TEST_CASE("products read half types as they lie" * heavy) {
   for_each_trial(18, [](Backend& backend, Choices& choose) {
     const DType dtype = choose.from(0, 1) == 0 ? DType::bf16 : DType::f16;
@@ -191,6 +213,17 @@ TEST_CASE("convolution by 3 x 3 with many channels" * heavy) {
     check_convolution(own, choose, window,
                       {choose.from(2, 3), channels, choose.from(14, 19), choose.from(14, 19)},
                       channels + choose.from(0, 5), 1);
+  });
+}
+
+TEST_CASE("dilated convolution by 3 x 3 with many channels" * heavy) {
+  for_each_trial(9, [](Backend& own, Choices& choose) {
+    const Size2d dilation = {choose.from(1, 3), choose.from(2, 4)};
+    const Size2d padding = {choose.from(0, 2 * dilation.height),
+                            choose.from(0, 2 * dilation.width)};
+    const std::int64_t channels = choose.among({17, 17, 130});
+    check_convolution(own, choose, {.kernel = 3, .padding = padding, .dilation = dilation},
+                      {1, channels, choose.from(20, 25), choose.from(23, 30)}, channels + 14, 1);
   });
 }
 
@@ -339,6 +372,17 @@ TEST_CASE("attention agrees with its default form" * heavy) {
     own.Backend::attend_grad(attention, dy, {want[0], requests[0]}, {want[1], requests[1]},
                              {want[2], requests[2]});
     for (std::size_t n = 0; n < got.size(); ++n) CHECK_CLOSE(got[n], 5e-5, numbers(want[n]));
+  });
+}
+
+TEST_CASE("attention's weights are accurate down to the least normal number") {
+  on_every_target([] {
+    // Each query has the scores 0 and its own number, and takes only the second value.
+    const Tensor scores = cast(arange(1000), DType::f32) * -0.0871;
+    const Tensor second = reshape(from_values({0.0F, 1.0F}), {1, 2, 1});
+    const Tensor weights = attention(reshape(scores, {1, -1, 1}), second, second);
+    const Tensor ratios = cast(flatten(weights), DType::f64) / sigmoid(cast(scores, DType::f64));
+    CHECK_LT(max(abs(ratios - 1)).item(), 4e-7);
   });
 }
 

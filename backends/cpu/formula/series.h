@@ -7,6 +7,15 @@
 
 namespace spool::detail::cpu {
 
+/// The first part of log 2 is so short that its product with an exponent is exact.
+inline constexpr double ln2_high = 0.693359375;
+inline constexpr double ln2_low = std::numbers::ln2 - ln2_high;
+
+/// In f32, exp(r) = 1 + r + r^2 p(r), for r up to log(2) / 2 in size. These are the coefficients of
+/// p's Taylor series from the highest power down.
+inline constexpr std::array exp_series = {1.0 / 5040, 1.0 / 720, 1.0 / 120,
+                                          1.0 / 24,   1.0 / 6,   1.0 / 2};
+
 /// With t = 2 / (2 + x), erfc(x) = t exp(-x^2 + g(t)) for a g that is smooth and nearly flat. These
 /// are g's Chebyshev coefficients for x from 0 to `erfc_limit`, past which erfc is 0 in f64.
 inline constexpr double erfc_limit = 28;

@@ -14,9 +14,6 @@ namespace {
 
 constexpr std::uint32_t sign_bit = 0x8000'0000;
 constexpr double endless = std::numeric_limits<double>::infinity();
-// The first part of log 2 is so short that its product with an exponent is exact.
-constexpr double ln2_high = 0.693359375;
-constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 // Next to these, a number has no fraction, and its lowest bits count whole numbers.
 constexpr double whole_floats = 0x1.8p23;
 constexpr double whole_doubles = 0x1.8p52;
@@ -43,8 +40,7 @@ struct Reduced {
     Vector coarse = w.emit(Code::neg_mul_add, n, w.real(ln2_high), x);
     if (small) coarse = w.emit(Code::add, coarse, small);
     const Vector r = w.emit(Code::neg_mul_add, n, w.real(ln2_low), coarse);
-    const Vector tail =
-        polynomial(w, r, {1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 1.0 / 2});
+    const Vector tail = polynomial(w, r, exp_series);
     rest = w.emit(Code::mul_add, tail, w.emit(Code::mul, r, r), r);
   }
 
