@@ -24,6 +24,18 @@ void find_cadences_and_stages(Schedule& schedule, std::span<const Cadence> curso
   }
 }
 
+/// Has the users of a mark use the marked value.
+void skip_rounding_marks(Schedule& schedule) {
+  std::vector<ir::Instruction>& code = schedule.program.code;
+  const auto skip = [&](int& value) {
+    if (value < 0 || !is_rounding_mark(code[value])) return;
+    value = code[value].arguments[0];
+    schedule.facts[value].is_rounded = true;
+  };
+  for (ir::Instruction& instruction : code) std::ranges::for_each(instruction.arguments, skip);
+  std::ranges::for_each(schedule.program.outputs, skip);
+}
+
 /// Outputs and checks are needed, and so is whatever a needed value is computed from.
 void count_uses(Schedule& schedule) {
   for (const Schedule::Output& output : schedule.outputs) ++schedule.facts[output.value].uses;
@@ -53,12 +65,13 @@ int find_last_stage(const Schedule& schedule) {
 
 Schedule::Schedule(ir::Program typed, std::span<const Cadence> cursor_cadences)
     : program(std::move(typed)) {
+  find_cadences_and_stages(*this, cursor_cadences);
+  skip_rounding_marks(*this);
   for (int cursor = program.input_count; cursor < index_cursor(); ++cursor) {
     const int value = program.outputs[cursor - program.input_count];
     if (value != skipped)
       outputs.push_back({cursor, value, std::max(cursor_cadences[cursor], Cadence::per_row)});
   }
-  find_cadences_and_stages(*this, cursor_cadences);
   count_uses(*this);
   last_stage = find_last_stage(*this);
 }

@@ -17,6 +17,12 @@ enum Cadence : std::uint8_t { uniform, per_row, per_element };
 }  // namespace cadences
 using cadences::Cadence;
 
+/// The maximum of a value and itself costs nothing, and keeps the value out of a fused
+/// multiply-add, so that it is rounded by itself.
+inline bool is_rounding_mark(const ir::Instruction& instruction) {
+  return instruction.op == ir::Op::maximum && instruction.arguments[0] == instruction.arguments[1];
+}
+
 /// A stage is one walk over the elements of a row. A reduction's result is known only when its
 /// stage has ended, so softmax has three: for the maximum, for the sum, and for the quotients.
 ///
@@ -28,8 +34,9 @@ struct Schedule {
 
   struct Facts {
     Cadence cadence = Cadence::uniform;
-    int stage = 0;  ///< the first in which the value can be computed
-    int uses = 0;   ///< 0 for dead code
+    int stage = 0;            ///< the first in which the value can be computed
+    int uses = 0;             ///< 0 for dead code
+    bool is_rounded = false;  ///< it was marked by `is_rounding_mark`
   };
   struct Output {
     int cursor;
@@ -47,6 +54,11 @@ struct Schedule {
   ir::Op op_of(int value) const { return program.code[value].op; }
   ir::Kind kind_of(int value) const { return program.code[value].kind; }
   int argument(int value, int n) const { return program.code[value].arguments[n]; }
+  /// Whether the step that uses `value` may compute it too, as a sum does a product in one
+  /// rounding.
+  bool can_be_absorbed(int value) const {
+    return facts[value].uses == 1 && !facts[value].is_rounded;
+  }
 
   /// The values that are needed and satisfy `wanted`, in order.
   template <class Predicate>

@@ -88,13 +88,6 @@ class DeadCalls {
       if (!is_in(pruned.read, n) && call.inputs[n].has_data())
         call.inputs[n] = {plan_.geometry(call.inputs[n].dtype(), {}, {})};
     }
-    const auto keep_only = [](std::vector<Access>& operands, Set set) {
-      std::size_t kept = 0;
-      for (std::size_t n = 0; n < operands.size(); ++n) {
-        if (is_in(set, n)) operands[kept++] = operands[n];
-      }
-      operands.resize(kept);
-    };
     keep_only(call.inputs, pruned.inputs);
     keep_only(call.outputs, outputs);
   }

@@ -17,6 +17,24 @@ struct Fill {
   std::int64_t written = 0;  // in bytes
   bool is_read = false;
 
+  /// Pieces that follow each other in memory, as time steps do, count as one.
+  void add(Plan& plan, Access piece) {
+    const auto is_run = [](const Access& x) {
+      return x.variable == nullptr && x.bytes().size() == x.shape().count() * size_of(DType::f32);
+    };
+    written += piece.shape().count() * size_of(DType::f32);
+    if (!pieces.empty() && is_run(piece) && is_run(pieces.back())) {
+      const Bytes a = piece.bytes();
+      const Bytes b = pieces.back().bytes();
+      if (a.begin == b.end || b.begin == a.end) {
+        const std::int64_t count = (a.size() + b.size()) / size_of(DType::f32);
+        piece = {plan.geometry(DType::f32, {count}, {1}), std::min(a.begin, b.begin), piece.buffer};
+        pieces.pop_back();
+      }
+    }
+    pieces.push_back(piece);
+  }
+
   bool holds_number_at(const Access& access) const {
     return access.dtype() == DType::f32 && pieces.size() < most_pieces &&
            std::ranges::none_of(
@@ -61,8 +79,7 @@ void fold_fills(Plan& plan) {
         continue;
       }
       output.request = Request::write;
-      fill.pieces.push_back(output);
-      fill.written += output.shape().count() * size_of(DType::f32);
+      fill.add(plan, output);
       if (fill.written < plan.buffers[output.buffer].reach.size()) continue;
       if (!fill.is_read) plan.calls[fill.call].outputs[0] = {};
       fills.erase(found);

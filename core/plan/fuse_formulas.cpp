@@ -28,12 +28,18 @@ struct Group {
   bool is_gone = false;
 };
 
-bool share_a_buffer(const Call& a, const Call& b) {
+/// With `needs_overlap`, it is not enough that they use different parts of one buffer, unless those
+/// move from run to run: each new answer would need a new plan.
+bool share_memory(const Call& a, const Call& b, bool needs_overlap) {
   for (const std::vector<Access>* ours : {&a.inputs, &a.outputs}) {
     for (const std::vector<Access>* theirs : {&b.inputs, &b.outputs}) {
       for (const Access& access : *ours) {
-        if (access.has_data() && std::ranges::count(*theirs, access.buffer, &Access::buffer) > 0)
-          return true;
+        const auto is_shared = [&](const Access& other) {
+          const bool asks =
+              needs_overlap && access.variable == nullptr && other.variable == nullptr;
+          return asks ? may_overlap(access, other) : access.buffer == other.buffer;
+        };
+        if (access.has_data() && std::ranges::any_of(*theirs, is_shared)) return true;
       }
     }
   }
@@ -91,9 +97,11 @@ class Fusion {
   bool suits(const Group& earlier, const Group& later) const {
     const Call& a = earlier.call();
     const Call& b = later.call();
+    // On the host one call less is worth little, and a formula that moves finds its operands cold.
+    const bool needs_overlap = !is_on_device_ && b.map().shape->count() > 1024;
     if ((earlier.buffers & later.buffers) == 0 || !a.is_map() || a.map().shape != b.map().shape ||
         a.map().shape->count() == 0 || a.map().is_update != b.map().is_update ||
-        fault_orders(plan_, a, b) || !share_a_buffer(a, b))
+        fault_orders(plan_, a, b) || !share_memory(a, b, needs_overlap))
       return false;
     if (earlier.has_rows == later.has_rows) return a.map().along == b.map().along;
     // A device stores the elements while it sums them, and so need not read them back.

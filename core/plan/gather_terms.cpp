@@ -75,7 +75,10 @@ void stack_products(Plan& plan, std::span<const std::size_t> terms, std::int64_t
                     Replacements& replacements) {
   Call product = plan.calls[terms[0]];
   const Shape& shape = product.outputs[0].shape();
-  const std::array stacks = {plan.add_temporary(product.inputs[0].dtype(), {rows, shape[0]}),
+  // The product reads down the first stack, and long rows must not compete for one set of a cache.
+  const std::int64_t padding = shape[0] % 128 == 0 ? 16 : 0;
+  const Access padded = plan.add_temporary(product.inputs[0].dtype(), {rows, shape[0] + padding});
+  const std::array stacks = {plan.slice(padded, 1, 0, shape[0]),
                              plan.add_temporary(product.inputs[1].dtype(), {rows, shape[1]})};
   std::int64_t row = 0;
   for (const std::size_t place : terms) {

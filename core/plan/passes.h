@@ -24,15 +24,18 @@ void drop_dead_calls(Plan& plan);
 void skip_widenings(Plan& plan);
 /// Has products and attentions write their results where those would be copied to.
 void skip_copies(Plan& plan);
-/// Has the formulas that read a large, cheap function of small tensors compute it themselves.
-void inline_expansions(Plan& plan);
 /// Makes one large product of the small ones that add up to one tensor, as a recurrent weight's
 /// gradient does. On the host, it does the same for sums over the batch.
 void gather_terms(Plan& plan, const PassOptions& options);
 /// Joins nearby formulas over one shape.
 void fuse_formulas(Plan& plan, const PassOptions& options);
+/// Has the formulas that read a large, cheap result compute it themselves, if fewer bytes then
+/// move.
+void inline_cheap_results(Plan& plan, const PassOptions& options);
 /// Turns a formula of sums down long columns, such as a batch norm's statistics, into plain sums.
 void split_column_sums(Plan& plan);
+/// Has formulas write their results over inputs that are no longer needed.
+void overwrite_inputs(Plan& plan);
 /// Cuts whole runs of calls by row, so that their tensors stay in the cache and threads meet only
 /// at the end of each run. The threads decide nothing that changes a result.
 void split_into_grains(Plan& plan, const PassOptions& options);
@@ -60,15 +63,16 @@ inline void optimize(Plan& plan, const PassOptions& options) {
     skip_widenings(plan);
     skip_copies(plan);
   }
-  inline_expansions(plan);
   gather_terms(plan, options);
   // Outputs that the first round leaves dead have kept some formulas from growing.
   for (int round = 0; round < 2; ++round) {
     fuse_formulas(plan, options);
     drop_dead_calls(plan);
   }
+  inline_cheap_results(plan, options);
   if (!options.is_on_device()) {
     split_column_sums(plan);
+    overwrite_inputs(plan);
     split_into_grains(plan, options);
     pack_weights(plan, options);
   } else {

@@ -36,6 +36,14 @@ bool is_copy(const Call& call) {
          call.outputs[0].request == Request::write;
 }
 
+void keep_only(std::vector<Access>& operands, std::uint64_t set) {
+  std::size_t kept = 0;
+  for (std::size_t n = 0; n < operands.size(); ++n) {
+    if ((set >> n & 1U) != 0) operands[kept++] = operands[n];
+  }
+  operands.resize(kept);
+}
+
 std::int64_t work_of(const Call& call) {
   if (call.is_product()) return call.outputs[0].shape().count() * call.inputs[0].shape()[-1];
   if (!call.is_map()) return 0;

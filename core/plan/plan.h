@@ -105,6 +105,8 @@ bool is_in_doubles(const Call& call);
 bool takes_numbers(const Call& call);
 /// Whether it is a formula that only copies one tensor to another, perhaps of another dtype.
 bool is_copy(const Call& call);
+/// Leaves operand n only if `set` has bit n.
+void keep_only(std::vector<Access>& operands, std::uint64_t set);
 /// In simple operations on one element.
 std::int64_t work_of(const Call& call);
 

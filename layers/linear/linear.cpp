@@ -56,9 +56,13 @@ struct LinearLayer {
   void forward(Forward& c) const {
     const bool has_bias = c.input(2).defined();
     if (has_bias && c.backend().prefers_fused_calls() && try_fused(c)) return;
-    if (has_bias) c.copy(c.input(2), c.output());
+    // A plan can join a bias that comes last to the formula after it. A half type would round
+    // twice.
+    const bool starts_with_bias = has_bias && is_half(c.output().dtype());
+    if (starts_with_bias) c.copy(c.input(2), c.output());
     c.matmul(as_rows(c.input(0)), view::transpose(c.input(1)),
-             {as_rows(c.output()), has_bias ? Request::add : Request::write});
+             {as_rows(c.output()), starts_with_bias ? Request::add : Request::write});
+    if (has_bias && !starts_with_bias) c.copy(c.input(2), {c.output(), Request::add});
   }
 
   void backward(Backward& c) const {

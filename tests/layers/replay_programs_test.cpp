@@ -93,10 +93,14 @@ struct Outcome {
   std::string plan;
 };
 
+/// From this number on, a program's values are too large for the cache.
+constexpr unsigned first_large = 1000;
+
 Outcome train_random_program(unsigned number, ReplayMode mode) {
   constexpr std::array<std::array<std::int64_t, 2>, 5> sizes = {
       {{5, 6}, {64, 64}, {9, 190}, {257, 20}, {36, 96}}};
-  const auto [batch, width] = sizes[number % sizes.size()];
+  const auto [batch, width] =
+      number < first_large ? sizes[number % sizes.size()] : std::array<std::int64_t, 2>{5500, 24};
   Runtime runtime(
       {.device = tested_device(), .seed = number, .threads = 1 + static_cast<int>(number % 3)});
   const RuntimeScope scope(runtime);
@@ -155,6 +159,12 @@ TEST_CASE("random programs train alike replayed, on any number of threads" * hea
   for (unsigned number = 1; number < end; ++number)
     with_grains += check_random_program(number) ? 1 : 0;
   if (tested_device().is_host()) CHECK_GT(with_grains, 30);
+}
+
+TEST_CASE("random programs on large values train alike replayed" * heavy) {
+  const unsigned count = tested_device().is_host() ? 8 : 1;
+  for (unsigned number = first_large + 1; number <= first_large + count; ++number)
+    check_random_program(number);
 }
 
 TEST_CASE("a plan drops dead calls and fuses the rest, and prints a line for each") {
@@ -220,5 +230,83 @@ TEST_CASE("a plan cuts the statistics of long columns into grains, at any scale"
     CHECK_EQ(lines_with(checked_plan(standardized), "grain 1: batch_norm"), 3);
     CHECK_GE(lines_with(checked_plan(of_reals), "grain 1:"), 1);
     checked_plan(of_others);
+  }
+}
+
+TEST_CASE("a large value that a plan computes twice comes out the same" * heavy) {
+  const Tensor a = normal({700, 1});
+  const Tensor b = normal({1, 300});
+  for (const bool has_sum : {false, true}) {
+    auto step = replay([&] {
+      const Tensor x = has_sum ? a * b - a : a * b;
+      // The product stands between the readers of x, so that they are not joined.
+      const Tensor highest = matmul(max(x, {.axis = 1, .keepdims = true}), ones({1, 1}));
+      return min(sqrt(highest - x), 1);
+    });
+    CHECK_EQ(numbers(step()), Numbers(700, 0));
+    CHECK_LT(step.statistics().planned_bytes, step.statistics().live_bytes * 3 / 4);
+  }
+}
+
+TEST_CASE("a plan computes a batch norm's result again, in place of keeping it" * heavy) {
+  const Tensor x = permute(normal({16, 24, 24, 16}), {0, 3, 1, 2});
+  const Conv2d conv(16, 16, 1);
+  const BatchNorm norm(16);
+  const auto gradients = [&] {
+    Tape tape;
+    Tensor y = x;
+    for (int n = 0; n < 4; ++n) y = conv(tanh(clamp(norm(conv(y)), {.min = -9, .max = 9})));
+    tape.backward(mean(y * x));
+    std::vector all = {norm.weight.grad(), conv.weight.grad()};
+    for (const Parameter& each : {norm.weight, norm.bias, conv.weight, conv.bias})
+      each.clear_grad();
+    return all;
+  };
+  auto step = replay(gradients);
+  const std::vector<Tensor> replayed = step();
+  const std::vector<Tensor> eager = gradients();
+  for (std::size_t n = 0; n < eager.size(); ++n)
+    CHECK_EQ(difference(numbers(replayed[n]), numbers(eager[n]), 1e-4), "");
+  CHECK_LT(step.statistics().planned_bytes, step.statistics().live_bytes * 17 / 20);
+}
+
+TEST_CASE("a sum of a value that is computed again is still cut into grains" * heavy) {
+  const Tensor a = normal({1000, 1}, 1, 0.1);
+  const Tensor b = normal({1, 300}, 1, 0.1);
+  auto step = replay([&] { return sum(a * b); });
+  CHECK_CLOSE(step(), 1e-5, numbers(sum(a) * sum(b)));
+  CHECK_LT(step.statistics().planned_bytes, 100'000);
+  if (tested_device().is_host()) CHECK_GE(lines_with(step.describe_last_plan(), "grain 1:"), 1);
+}
+
+TEST_CASE("a plan reads a stored value where its inputs have changed since" * heavy) {
+  const auto body = [](const Tensor& a, const Tensor& b) {
+    const Tensor row = b * 1;
+    const Tensor outer = a * row;
+    row.assign(matmul(transpose(a), ones({a.size(0), b.size(1)})));
+    return sum(outer * row, 1);
+  };
+  const Tensor a = normal({600, 1});
+  const Tensor b = normal({1, 256});
+  CHECK_EQ(difference(numbers(replay(body)(a, b)), numbers(body(a, b)), 1e-4), "");
+}
+
+TEST_CASE("a plan does not clear a gradient that many time steps fill") {
+  const Tensor x = normal({40, 3, 5});
+  const auto body = [&](std::int64_t steps) {
+    return grad(
+        [&](const Tensor& all) {
+          const Tensor inputs = matmul(all, ones({5, 5}));
+          Tensor state = zeros({3, 5});
+          for (std::int64_t t = 0; t < steps; ++t) state = state / 2 + sin(select(inputs, 0, t));
+          return sum(state);
+        },
+        x);
+  };
+  for (const std::int64_t steps : {39, 40}) {
+    auto step = replay([&] { return body(steps); });
+    CHECK_EQ(difference(numbers(step()), numbers(body(steps)), 1e-5), "");
+    INFO(step.describe_last_plan());
+    CHECK_EQ(lines_with(step.describe_last_plan(), " (0) -> "), steps == 40 ? 0 : 1);
   }
 }

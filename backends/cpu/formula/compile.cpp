@@ -156,7 +156,7 @@ class Compiler : private Schedule {
   /// Whether the step that uses `value` may compute it too.
   bool can_absorb(int value, Op op, Cadence cadence) const {
     return op_of(value) == op && kind_of(argument(value, 0)) == Kind::real &&
-           facts[value].uses == 1 && facts[value].cadence == cadence &&
+           can_be_absorbed(value) && facts[value].cadence == cadence &&
            !emitted_.contains({value, as_computed});
   }
 

@@ -150,7 +150,7 @@ class Printer {
     if ((op != Op::add && op != Op::sub) || code_[value].kind != Kind::real) return std::nullopt;
     const std::string_view sign = op == Op::sub ? "-" : "";
     for (const int product : {b, a}) {
-      if (code_[product].op != Op::mul || outline_.facts[product].uses != 1 ||
+      if (code_[product].op != Op::mul || !outline_.can_be_absorbed(product) ||
           cadence_of(product) != cadence_of(value))
         continue;
       return fmt::format("fma({}{}, {}, {}{})", product == b ? sign : "",

@@ -178,7 +178,7 @@ bool Analysis::can_compute(const Call& call, const Loops& loops) const {
 // they change where a call is cut.
 int Analysis::absorbed_by(int user) const {
   const auto is_free_product = [&](int side) {
-    return op_of(argument(user, side)) == ir::Op::mul && facts[argument(user, side)].uses == 1;
+    return op_of(argument(user, side)) == ir::Op::mul && can_be_absorbed(argument(user, side));
   };
   const ir::Op op = op_of(user);
   if ((op == ir::Op::add || op == ir::Op::sub) && is_free_product(1)) return argument(user, 1);
