@@ -115,7 +115,7 @@ class Head {
 
   /// `x` in the layout that is fastest on the right of a product, if enough queries will use it.
   Matrix<const float> prepared(const Matrix<const float>& x) {
-    if (query.rows <= 8) return x;
+    if (query.rows <= (key.rows >= 128 ? 48 : 8)) return x;
     const Matrix<float> result = take(x.rows, x.columns);
     put_matrix(x, result, false);
     return result;

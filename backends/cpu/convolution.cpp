@@ -129,10 +129,10 @@ void CpuBackend::convolve_input_grad(const Tensor& dy, const Tensor& weight,
   const Strides strides = channels_last(dx.tensor().shape());
   const Sliding sizes(convolution, dx.tensor(), gradient);
   // Only narrow groups can go backwards through a stride. The others need enough channels to fill
-  // their vectors.
-  const bool goes_backwards =
-      sizes.has_narrow_groups() ||
-      (sizes.window.stride == 1 && sizes.channels >= 8 && !sizes.is_pointwise());
+  // their vectors, unless groups would make the scattered rows short.
+  const bool goes_backwards = sizes.backwards().has_narrow_groups() ||
+                              (sizes.window.stride == 1 &&
+                               (sizes.channels >= 8 || sizes.groups > 1) && !sizes.is_pointwise());
   if (winograd::suits(sizes) ||
       (goes_backwards && has_places_all_over(sizes) && direct::suits(sizes.backwards()))) {
     return with_overwritten_output(*this, dx, strides, DType::f32, [&](const Tensor& result) {

@@ -60,7 +60,19 @@ struct Sliding {
     return window.kernel == 1 && window.stride == 1 && window.padding == 0 && groups == 1;
   }
   bool is_depthwise() const { return groups > 1 && channels == 1 && outputs == 1; }
-  bool has_narrow_groups() const { return groups > 1 && channels <= 8 && outputs <= 8; }
+  /// Whether vectors should run across the groups. Nothing else can read pixels that are spread.
+  bool has_narrow_groups() const {
+    if (groups == 1 || channels > 8 || outputs > 8) return false;
+    if (is_depthwise() || spread != 1) return true;
+    // Roughly, in cycles for each place. Each channel must first be copied to its outputs' lanes,
+    // which is cheap only within a vector. The other way takes a vector for each group.
+    const std::int64_t all = y.columns;
+    const std::int64_t vectors = all / 8 + all % 8 / 4 + all % 4;
+    const std::int64_t copies = channels * all * window.stride.height * window.stride.width;
+    const bool stays_in_vector = channels == outputs && 8 % outputs == 0 && all % 8 == 0;
+    return vectors * terms * 7 / 4 + (stays_in_vector ? copies / 2 : 3 * copies) <
+           groups * (terms + 10);
+  }
 
   /// The numbers that a band holds for a pixel. Pixels that lay a multiple of 1 KB apart would
   /// compete for a few sets of L1.
