@@ -25,11 +25,12 @@ HWY_NOINLINE void multiply_outer(const Product<T> p) {
   }
 }
 
-/// Whether c does not lie by rows, and its sums are collected in a matrix that does. Otherwise each
-/// chain would transpose its own.
+/// Whether the sums are collected in the thread's own memory, by rows. Otherwise each chain would
+/// transpose its own, or would fight for the cache lines next to another thread's columns.
 template <class T>
 bool collects_sums(const Product<T>& p) {
-  return !p.c.is_by_rows() && p.a.columns > 2 * static_cast<std::int64_t>(p.chain) &&
+  const std::int64_t chains = divide_up(p.a.columns, static_cast<std::int64_t>(p.chain));
+  return (p.c.is_by_rows() ? chains >= 12 && p.c.row_stride > p.c.columns : chains > 2) &&
          p.c.rows * odd_lines(p.c.columns) <= (256 << 10);
 }
 
