@@ -404,6 +404,8 @@ TEST_CASE("an open batch is refused where a batch of 1, or the example's, breaks
     CHECK_REFUSED("has the number 2 where the rule of the other batches gives 3",
                   try_to(6, [&](const Tensor& x) { return x * (x.size(0) == odd_one ? 2 : 3); }));
   }
+  CHECK_REFUSED("has the number inf",
+                try_to(6, [](const Tensor& x) { return x * (x.size(0) == 1 ? HUGE_VAL : 3); }));
   CHECK_REFUSED("batch of 1", try_to(1, [](const Tensor& x) { return linspace(0, 1, x.size(0)); }));
   CHECK_REFUSED("batch of 1", try_to(1, [](const Tensor& x) {
                   return x / std::max<std::int64_t>(x.size(0) - 1, 1);

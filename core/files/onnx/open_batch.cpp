@@ -53,7 +53,8 @@ std::vector<std::optional<double>> predict(std::span<const Trace> traces, const 
 
 bool is_as_predicted(double value, std::optional<double> predicted) {
   return !predicted || value == *predicted ||
-         std::abs(value - *predicted) <= 1e-9 * std::max(std::abs(value), 1e-3);
+         (std::isfinite(value) &&
+          std::abs(value - *predicted) <= 1e-9 * std::max(std::abs(value), 1e-3));
 }
 
 class Merger {
