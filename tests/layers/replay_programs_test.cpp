@@ -270,10 +270,16 @@ TEST_CASE("a plan computes a batch norm's result again, in place of keeping it" 
   CHECK_LT(step.statistics().planned_bytes, step.statistics().live_bytes * 17 / 20);
 }
 
-TEST_CASE("a sum of a value that is computed again is still cut into grains" * heavy) {
+TEST_CASE("a gradient that sums a value which is computed again is still cut into grains" * heavy) {
   const Tensor a = normal({1000, 1}, 1, 0.1);
   const Tensor b = normal({1, 300}, 1, 0.1);
-  auto step = replay([&] { return sum(a * b); });
+  auto step = replay([&] {
+    Tensor bias = zeros({});
+    Tape tape;
+    tape.watch(bias);
+    tape.backward(std::vector{broadcast_to(bias, {1000, 300})}, {a * b});
+    return tape.grad(bias);
+  });
   CHECK_CLOSE(step(), 1e-5, numbers(sum(a) * sum(b)));
   CHECK_LT(step.statistics().planned_bytes, 100'000);
   if (tested_device().is_host()) CHECK_GE(lines_with(step.describe_last_plan(), "grain 1:"), 1);
