@@ -40,16 +40,24 @@ Strides by_rows(const Sliding& s, const Shape& weight) {
 /// Terms follow the order of the weights, which then need not be shuffled.
 bool has_taps_outside(const Tensor& weight) { return weight.strides()[1] < weight.strides()[3]; }
 
+/// Tiles of one vector are faster on terms that lie side by side in the image, as channels do. With
+/// enough places, that repays shuffling the weights.
+bool repays_shuffling(const Sliding& s) {
+  return !s.has_narrow_groups() && s.channels >= 8 && s.outputs <= 16 && s.y.rows >= 1024;
+}
+
 /// The gradient by the image as a convolution of `s.y`, with the roles of the channels swapped.
 void convolve_backwards(Backend& backend, const Sliding& s, const Tensor& weight) {
-  const Sliding back = s.backwards();
+  Sliding back = s.backwards();
+  back.has_taps_outside = repays_shuffling(back);
   const Shape& shape = weight.shape();
   const Strides& steps = weight.strides();
-  const Tensor swapped =
-      packed(backend,
-             view::strided(weight, {s.outputs, shape[2], shape[3], s.groups, s.channels},
-                           {steps[0], steps[2], steps[3], s.outputs * steps[0], steps[1]}),
-             DType::f32);
+  const Tensor by_outputs =
+      view::strided(weight, {s.outputs, shape[2], shape[3], s.groups, s.channels},
+                    {steps[0], steps[2], steps[3], s.outputs * steps[0], steps[1]});
+  const Tensor swapped = packed(
+      backend, back.has_taps_outside ? view::permute(by_outputs, {1, 2, 0, 3, 4}) : by_outputs,
+      DType::f32);
   if (back.has_narrow_groups())
     return narrow_groups::convolve(backend, back, data_of<float>(swapped), nullptr);
   direct::convolve(backend, back,
@@ -106,7 +114,7 @@ void CpuBackend::convolve(const Tensor& x, const Tensor& weight, const Tensor& b
         Sliding s(convolution, image, result);
         if (winograd::suits(s)) return winograd::convolve(*this, s, weight, offsets);
         if (has_few_outputs(s, 6)) return convolve_by_scattering(*this, s, weight, offsets);
-        s.has_taps_outside = has_taps_outside(weight);
+        s.has_taps_outside = has_taps_outside(weight) || repays_shuffling(s);
         const Shape& shape = weight.shape();
         if (s.has_narrow_groups()) {
           const Tensor staged = staged_input(*this, weight, by_rows(s, shape), DType::f32);

@@ -16,7 +16,7 @@ namespace spool::detail::cpu::HWY_NAMESPACE {
 /// Calls `body(n)` for n from 0 to Count - 1, unrolled, so that what n picks stays in registers.
 template <int Count, class Body>
 HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 32
+#pragma GCC unroll 48
   for (int n = 0; n < Count; ++n) body(n);
 }
 
@@ -80,6 +80,22 @@ HWY_NOINLINE void widen_rows(const Matrix<const Half> source, const Matrix<float
 template <class T>
 HWY_INLINE void conceal(T*& pointer) {
   asm("" : "+r"(pointer));
+}
+
+/// Adds `Terms` terms to a tile that is one vector wide. Row n has them side by side, from
+/// `rows[n][first]` on. Such a tile loads a number for each product, and with AVX-512 Intel's
+/// processors take an extra step for each whose address needs two registers. These need one.
+template <int Rows, int Terms, class T>
+HWY_INLINE void add_to_narrow_tile(hn::Vec<Full<T>>* sums, const T* const* rows, std::int64_t first,
+                                   const T* b, std::int64_t b_row_stride) {
+  const Full<T> d;
+  hn::Vec<Full<T>> factors[Terms];
+  unrolled<Terms>([&](int k) HWY_ATTR { factors[k] = hn::LoadU(d, b + k * b_row_stride); });
+  const T* a = nullptr;
+  unrolled<Rows * Terms>([&](int n) HWY_ATTR {
+    if (n % Terms == 0) conceal(a = rows[n / Terms] + first);
+    sums[n / Terms] = hn::MulAdd(hn::Set(d, a[n % Terms]), factors[n % Terms], sums[n / Terms]);
+  });
 }
 
 /// Writes or adds a tile of sums to the rows that begin with `row`.

@@ -33,7 +33,42 @@ struct OffsetProduct {
   bool adds;
 };
 
-template <int Rows, int Vectors>
+/// Whether `count` offsets are those of neighbours.
+HWY_INLINE bool are_neighbours(const std::int64_t* offsets, int count) {
+  for (int n = 1; n < count; ++n) {
+    if (offsets[n] != offsets[0] + n) return false;
+  }
+  return true;
+}
+
+/// Which numbers of a lie side by side, so that a tile finds them with fewer steps.
+enum class Neighbours : std::uint8_t { none, terms, rows };
+
+/// Adds all terms to the tile whose rows of a begin at `rows`.
+template <int Rows, int Vectors, Neighbours Near>
+HWY_INLINE void add_terms(hn::Vec<Full<float>>* sums, const float* const* rows,
+                          const OffsetProduct& p) {
+  const Full<float> d;
+  const float* b = p.b.data;
+  const std::int64_t* column = p.columns.data();
+  const std::int64_t* const end = column + p.columns.size();
+  do {
+    if constexpr (Near == Neighbours::terms) {
+      for (; end - column >= 4 && are_neighbours(column, 4); column += 4, b += 4 * p.b.row_stride)
+        add_to_narrow_tile<Rows, 4>(sums, rows, *column, b, p.b.row_stride);
+      if (column == end) return;
+    }
+    const float* first = rows[0] + *column;
+    if (Near == Neighbours::rows) conceal(first);
+    unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
+      const float a = Near == Neighbours::rows ? first[n / Vectors] : rows[n / Vectors][*column];
+      sums[n] = hn::MulAdd(hn::Set(d, a), hn::LoadU(d, b + n % Vectors * float_lanes), sums[n]);
+    });
+    b += p.b.row_stride;
+  } while (++column != end);
+}
+
+template <int Rows, int Vectors, Neighbours Near = Neighbours::none>
 HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct& p) {
   const Full<float> d;
   constexpr std::int64_t width = Vectors * float_lanes;
@@ -51,16 +86,11 @@ HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct& p) {
     hn::Vec<Full<float>> sums[Rows * Vectors];
     unrolled<Rows * Vectors>(
         [&](int n) HWY_ATTR { sums[n] = hn::LoadU(d, p.start + n % Vectors * float_lanes); });
-    const float* b = p.b.data;
-    const std::int64_t* column = p.columns.data();
-    const std::int64_t* const end = column + p.columns.size();
-    do {
-      unrolled<Rows * Vectors>([&](int n) HWY_ATTR {
-        sums[n] = hn::MulAdd(hn::Set(d, rows[n / Vectors][*column]),
-                             hn::LoadU(d, b + n % Vectors * float_lanes), sums[n]);
-      });
-      b += p.b.row_stride;
-    } while (++column != end);
+    if (Near == Neighbours::rows && (count < Rows || !are_neighbours(&p.rows[i], Rows))) {
+      add_terms<Rows, Vectors, Neighbours::none>(sums, rows, p);
+    } else {
+      add_terms<Rows, Vectors, Near>(sums, rows, p);
+    }
     const bool is_whole = count == Rows && p.c.columns == width;
     put_tile<Rows, Vectors>(sums, is_whole ? p.c.at(i, 0) : spare.data(),
                             is_whole ? p.c.row_stride : width, is_whole && p.adds);
@@ -73,11 +103,17 @@ HWY_NOINLINE void multiply_offset_tiles(const OffsetProduct& p) {
 /// c has at most `tile_width` columns.
 void multiply_by_offsets(const OffsetProduct& p) {
   const std::int64_t vectors = divide_up(p.c.columns, float_lanes);
-  if (vectors == 1) multiply_offset_tiles<8, 1>(p);
-  if (vectors == 2) multiply_offset_tiles<has_32_registers ? 8 : 6, 2>(p);
   if constexpr (has_32_registers) {
+    if (vectors == 1) {
+      return p.columns.size() >= 8 && are_neighbours(p.columns.data(), 8)
+                 ? multiply_offset_tiles<12, 1, Neighbours::terms>(p)
+                 : multiply_offset_tiles<8, 1, Neighbours::rows>(p);
+    }
+    if (vectors == 2) multiply_offset_tiles<8, 2>(p);
     if (vectors == 3) multiply_offset_tiles<6, 3>(p);
     if (vectors == 4) multiply_offset_tiles<6, 4>(p);
+  } else {
+    vectors == 1 ? multiply_offset_tiles<8, 1>(p) : multiply_offset_tiles<6, 2>(p);
   }
 }
 

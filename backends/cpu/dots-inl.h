@@ -60,9 +60,17 @@ inline Matrix<const float> in_paired_order(const Matrix<const float>& a) {
   return copy;
 }
 
+/// Where several groups of rows meet a block of b, only the first would wait for memory. So each
+/// fetches its share of the next block.
+struct Fetching {
+  std::int64_t distance = 0;  // from a group's columns to its share, in numbers
+  std::int64_t step = 0;      // in bytes, for each vector of terms
+};
+
 /// `Rows` by `Columns` elements of c, each the dot product of a row of a and a column of b.
 template <int Rows, int Columns, class T, class Stored>
-HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std::int64_t column) {
+HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std::int64_t column,
+                             Fetching fetching) {
   const Full<T> d;
   constexpr std::int64_t lanes = vector_size<T>;
   const std::int64_t terms = p.a.columns;
@@ -83,7 +91,13 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
   constexpr std::int64_t line = 64 / sizeof(Stored);
   const bool fetches = Rows == 1 && terms <= 32 * line && p.c.columns * terms > (line << 14);
   const Stored* const next = b + Columns * p.b.column_stride;
+  const char* share = reinterpret_cast<const char*>(b + fetching.distance);
   const auto fetch_next = [&](std::int64_t k) {
+    if (Rows > 1 && fetching.step > 0) {
+      fetch<Cache::second>(share);
+      if (lanes == line) fetch<Cache::second>(share + fetching.step / 2);
+      share += fetching.step;
+    }
     if (!fetches) return;
     unrolled<divide_up(Columns * lanes, line)>(
         [&](int n) { fetch(next + k * Columns + n * line); });
@@ -135,14 +149,15 @@ HWY_INLINE void dot_products(const Product<T, Stored>& p, std::int64_t row, std:
 }
 
 template <int Rows, int Columns, class T, class Stored>
-HWY_NOINLINE void row_of_dots(const Product<T, Stored>& given, std::int64_t row) {
+HWY_NOINLINE void row_of_dots(const Product<T, Stored>& given, std::int64_t row,
+                              Fetching fetching = {}) {
   const Product<T, Stored> p = given;  // a copy, which the stores cannot alias
   std::int64_t column = 0;
   for (; column + Columns <= p.c.columns; column += Columns)
-    dot_products<Rows, Columns>(p, row, column);
+    dot_products<Rows, Columns>(p, row, column, fetching);
   for (; Columns > 4 && column + 4 <= p.c.columns; column += 4)
-    dot_products<Rows, 4>(p, row, column);
-  for (; column < p.c.columns; ++column) dot_products<Rows, 1>(p, row, column);
+    dot_products<Rows, 4>(p, row, column, fetching);
+  for (; column < p.c.columns; ++column) dot_products<Rows, 1>(p, row, column, fetching);
 }
 
 template <class T, class Stored>
@@ -150,11 +165,19 @@ void multiply_by_dots(const Product<T, Stored>& p) {
   if (p.c.rows == 1) return row_of_dots<1, 8>(p, 0);
   // Each group of rows finds the columns in the cache, where the first has left them.
   const std::int64_t width = std::max<std::int64_t>(256 / p.a.columns, 1) * 24;
+  constexpr int columns = tile_vectors == 4 ? 4 : 3;
+  const std::int64_t groups = (p.c.rows + 2) / 4;
+  const bool fetches = groups > 1 && p.c.columns * p.a.columns > (1 << 19);
+  const std::int64_t share = fetches ? columns * p.a.columns / groups : 0;
+  const std::int64_t step = fetches ? columns * vector_size<T> * sizeof(Stored) / groups : 0;
   for (std::int64_t j = 0; j < p.c.columns; j += width) {
     const auto part = p.columns_of({j, std::min(j + width, p.c.columns)});
     std::int64_t row = 0;
-    for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, tile_vectors == 4 ? 4 : 3>(part, row);
-    for (; row + 2 <= p.c.rows; row += 2) row_of_dots<2, 4>(part, row);
+    const auto fetching = [&] {
+      return Fetching{width * p.b.column_stride + row / 4 * share, step};
+    };
+    for (; row + 4 <= p.c.rows; row += 4) row_of_dots<4, columns>(part, row, fetching());
+    for (; row + 2 <= p.c.rows; row += 2) row_of_dots<2, 4>(part, row, fetching());
     for (; row < p.c.rows; ++row) row_of_dots<1, 8>(part, row);
   }
 }

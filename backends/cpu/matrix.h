@@ -49,7 +49,7 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
 // NOLINTNEXTLINE(performance-enum-size): it also holds lengths
 enum class Chain : std::int32_t {
   any = 0,        ///< whichever is fastest for these sizes
-  by_lanes = -1,  ///< each lane of a vector has a sum; a must lie by rows, and b by columns
+  by_lanes = -1,  ///< each lane of a vector has a sum; a must lie by rows, or b by columns
 };
 
 /// The chain for tiles of a product whose factors are both used many times.
@@ -79,15 +79,26 @@ struct Product {
 
   /// Whether a has so few rows, and b is so large, that b is best read once and as it lies.
   bool streams_b() const {
-    return c.rows <= 24 && b.column_stride == 1 && c.columns >= 512 &&
+    return c.rows <= 32 && b.column_stride == 1 && c.columns >= 512 &&
            a.columns * std::abs(b.row_stride) > (64 << 10);
+  }
+  /// Whether one factor is so thin that tiles would leave many lanes empty, and the other lies
+  /// along the terms. Those must repay adding up the lanes, and any copy of the thin factor.
+  bool suits_dots() const {
+    const auto [thin, wide] = std::minmax(c.rows, c.columns);
+    const bool lie_well = a.column_stride == 1 && b.row_stride == 1;
+    if (lie_well && thin <= 8) return true;
+    if (a.columns < std::max<std::int64_t>(12 * thin, 32)) return false;
+    // Tiles would also have to widen a half type first.
+    if (!std::is_same_v<T, Stored>) return lie_well && c.rows <= 32;
+    const bool can_copy = wide >= 64 && (c.rows == wide ? a.column_stride : b.row_stride) == 1;
+    return (lie_well || can_copy) && thin <= 20 && round_up(thin, 16) - thin >= 2;
   }
   /// What `Chain::any` comes to. Parts that are given the chain of the whole round as it would.
   Chain chosen_chain() const {
     if (chain != Chain::any) return chain;
     if (a.columns <= 16) return Chain(a.columns);
-    if (a.column_stride == 1 && b.row_stride == 1 && std::min(c.rows, c.columns) <= 8)
-      return Chain::by_lanes;
+    if (suits_dots()) return Chain::by_lanes;
     // The processor can fetch ahead in only so many rows of a large factor at once.
     const Product<Stored, T> other = {
         b.transposed(), a.transposed(), {nullptr, c.columns, c.rows, 0, 0}, adds};

@@ -54,6 +54,9 @@ bool prefers_transposed(const Product<T>& p) {
 template <class T>
 bool is_good_unpacked(const Product<T>& p) {
   if (p.b.column_stride != 1 || p.c.columns < vector_size<T>) return false;
+  // One tile that reaches past the last column is faster than two that overlap.
+  if (p.c.rows > 48 && p.c.columns < tile_columns<T> && p.c.columns % vector_size<T> != 0)
+    return false;
   const std::int64_t terms = std::min(p.a.columns, static_cast<std::int64_t>(p.chain));
   const std::int64_t row_bytes = std::max(std::abs(p.b.row_stride), p.c.columns) * sizeof(T);
   const std::int64_t b_bytes = terms * row_bytes;
@@ -61,7 +64,7 @@ bool is_good_unpacked(const Product<T>& p) {
   // Rows a multiple of 1 KB apart compete for a few sets of L1.
   const bool collides = row_bytes % 1024 == 0 && terms > 8;
   return is_panel || (b_bytes <= (24 << 10) && terms <= 64) || p.c.rows <= tile_rows ||
-         (terms <= 16 && p.c.rows <= 24) || (b_bytes <= (512 << 10) && !collides && p.c.rows <= 48);
+         (terms <= 16 && p.c.rows <= 32) || (b_bytes <= (512 << 10) && !collides && p.c.rows <= 48);
 }
 
 /// Whether a is too large for L2, and used so little that waiting for it would show.
@@ -111,9 +114,21 @@ HWY_NOINLINE void multiply_by_tiles(Product<T> p) {
   multiply_chains(p);
 }
 
+/// Copies a so that it lies by rows.
+template <class T>
+HWY_NOINLINE void multiply_copy_by_dots(Product<T> p) {
+  thread_local KernelMemory memory;
+  const std::int64_t pitch = odd_lines(p.a.columns);
+  const Matrix<T> a = {memory.hold<T>(p.a.rows * pitch), p.a.rows, p.a.columns, pitch, 1};
+  put_matrix(std::exchange(p.a, a), a, false);
+  multiply_by_dots(p);
+}
+
 template <class T>
 HWY_INLINE void multiply(const Product<T>& p) {
   if (p.chosen_chain() != Chain::by_lanes) return multiply_by_tiles(p);
+  if (p.a.column_stride != 1) return multiply_copy_by_dots(p);
+  if (p.b.row_stride != 1) return multiply_copy_by_dots(p.transposed());
   if (p.c.rows <= p.c.columns) return multiply_by_dots(p);
   multiply_by_dots(p.transposed());
 }
@@ -123,8 +138,8 @@ template <class Stored>
 void multiply_half(Product<float, Stored> p) {
   p.chain = p.chosen_chain();
   if (p.chain == Chain::by_lanes) {
-    for (std::int64_t i = 0; i < p.c.rows; i += 8) {
-      auto part = p.part({i, std::min(i + 8, p.c.rows)}, {0, p.c.columns}, {0, p.a.columns});
+    for (std::int64_t i = 0; i < p.c.rows; i += 32) {
+      auto part = p.part({i, std::min(i + 32, p.c.rows)}, {0, p.c.columns}, {0, p.a.columns});
       if (std::is_same_v<Stored, Bf16Bits>) part.a = in_paired_order(part.a);
       multiply_by_dots(part);
     }

@@ -163,6 +163,37 @@ HWY_NOINLINE void multiply_tiles(const Strips<T>& strips, const T* first_b, std:
   }
 }
 
+/// The same for tiles of one vector and an a that lies by rows. Six sums would wait for each other,
+/// so these take two strips at once.
+template <class T>
+HWY_NOINLINE void multiply_tall_tiles(const Strips<T>& strips, const T* first_b, std::int64_t tiles,
+                                      T* c, std::int64_t c_row_stride, bool adds) {
+  const Full<T> d;
+  constexpr int height = 2 * tile_rows;
+  const Product<T>& p = strips.p;
+  for (std::int64_t i = 0; i < strips.count * tile_rows; i += height) {
+    const T* rows[height];
+    unrolled<height>([&](int n) { rows[n] = strips.a + (i + n) * p.a.row_stride; });
+    for (std::int64_t j = 0; j < tiles * vector_size<T>; j += vector_size<T>) {
+      hn::Vec<Full<T>> sums[height];
+      unrolled<height>([&](int n) HWY_ATTR { sums[n] = hn::Zero(d); });
+      const T* b = first_b + j * p.b.column_stride;
+      std::int64_t k = 0;
+      for (const std::int64_t fours = p.a.columns / 4 * 4; k < fours;) {
+        std::int64_t end = fours;
+        // It expects a call from each strip.
+        for (int n = 0; n < 2 && strips.lookahead != nullptr; ++n)
+          end = k + strips.lookahead->advance(fours - k);
+        for (; k < end; k += 4, b += 4 * p.b.row_stride)
+          add_to_narrow_tile<height, 4>(sums, rows, k, b, p.b.row_stride);
+      }
+      for (; k < p.a.columns; ++k, b += p.b.row_stride)
+        add_to_narrow_tile<height, 1>(sums, rows, k, b, 0);
+      put_tile<height, 1>(sums, c + i * c_row_stride + j, c_row_stride, adds);
+    }
+  }
+}
+
 /// Covers `columns` with tiles of one width. The last reaches into the zeros of a packed b, and
 /// otherwise moves back over columns that are done.
 template <class T>
@@ -197,10 +228,12 @@ void multiply_strips_of(const Strips<T>& strips, Range columns) {
     const bool takes_rest =
         rest > next_vectors * vector_size<T> && (is_packed || columns.end >= width);
     const std::int64_t end = takes_rest ? columns.end : columns.end - rest;
-    if (end > columns.begin) {
-      cover(strips, {columns.begin, end}, Rows * strips.count, width,
-            multiply_tiles<Rows, Vectors, T>);
+    auto kernel = multiply_tiles<Rows, Vectors, T>;
+    if constexpr (Rows == tile_rows && Vectors == 1 && tile_vectors == 4) {
+      if (strips.count % 2 == 0 && strips.p.a.column_stride == 1) kernel = multiply_tall_tiles<T>;
     }
+    if (end > columns.begin)
+      cover(strips, {columns.begin, end}, Rows * strips.count, width, kernel);
     columns.begin = end;
   };
   // Fewer than eight sums wait for each other's results.

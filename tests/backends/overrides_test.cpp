@@ -149,6 +149,16 @@ TEST_CASE("long, narrow products, whose next terms are fetched ahead" * heavy) {
   });
 }
 
+TEST_CASE("products with a thin factor, by dot products or by tall tiles" * heavy) {
+  for_each_trial(48, [](Backend& backend, Choices& choose) {
+    const std::int64_t few = choose.from(1, 21);
+    const std::int64_t terms = choose.from(17, 400);
+    const std::int64_t many = choose.from(60, 130);
+    check_product(backend, choose,
+                  choose.from(0, 1) == 0 ? Shape{1, many, terms, few} : Shape{1, few, terms, many});
+  });
+}
+
 TEST_CASE("dot products with bf16 take each term once, at any length") {
   for_each_trial(60, [](Backend& backend, Choices& choose) {
     const std::int64_t terms = choose.from(17, 100);
@@ -203,6 +213,16 @@ TEST_CASE("convolution of images that span several blocks and threads" * heavy) 
     check_convolution(own, choose, any_window(choose),
                       {choose.from(1, 3), size, choose.from(20, 31), choose.from(20, 31)}, size,
                       is_depthwise ? 27 : choose.from(1, 2));
+  });
+}
+
+TEST_CASE("convolution at many places with at most 16 channels and outputs" * heavy) {
+  for_each_trial(12, [](Backend& own, Choices& choose) {
+    KernelWindow window = any_window(choose);
+    window.stride = 1;
+    check_convolution(own, choose, window,
+                      {2, choose.among({1, 8, 11, 16}), choose.from(27, 30), choose.from(27, 30)},
+                      choose.from(8, 16), choose.from(1, 2));
   });
 }
 

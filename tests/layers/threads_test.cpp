@@ -161,9 +161,11 @@ TEST_CASE("products and sums have the same bits on any number of threads" * heav
         [](const Results& x) { return Results{tanh(linear(x[0], x[1], x[2]))}; },
         ++trial % 4 == 0 ? DType::bf16 : DType::f32);
   }
-  check_on_normals(
-      {{7, 300}, {900, 300}}, [](const Results& x) { return Results{linear(x[0], x[1], {})}; },
-      DType::bf16);
+  const auto of_linear = [](const Results& x) { return Results{linear(x[0], x[1], {})}; };
+  for (const std::int64_t few : {7, 16, 19}) {
+    check_on_normals({{few, 300}, {900, 300}}, of_linear, DType::bf16);
+    check_on_normals({{301, few}, {300, few}}, of_linear);
+  }
   check_on_normals({{3, 40, 900}, {3, 900, 20}},
                    [](const Results& x) { return Results{matmul(x[0], x[1])}; });
   for (const Shape& shape : {Shape{3, 200'001}, Shape{30'011, 19}, Shape{1, 700'000}}) {
@@ -189,6 +191,7 @@ TEST_CASE("convolutions and attention have the same bits on any number of thread
   check({2, 24, 23, 29}, {30, 24, 3, 3}, {.padding = 2, .dilation = {2, 3}});
   check({9, 1, 30, 31}, {6, 1, 5, 5}, {.padding = 2});
   check({3, 40, 25, 25}, {3, 40, 3, 3}, {.padding = 1});
+  check({2, 10, 25, 25}, {12, 10, 3, 3}, {.padding = 1});
   check({7, 24, 20, 20}, {50, 24, 1, 1}, {});
   for (const Shape& shape : {Shape{1, 1, 500, 24}, Shape{2, 5, 70, 16}}) {
     check_on_normals({shape, shape, shape}, [](const Results& x) {
