@@ -40,12 +40,19 @@ constexpr std::int64_t paired_terms(std::int64_t terms) {
   return (terms - vector_size<float>) / pair * pair;
 }
 
-/// A copy of `a` with its paired terms in that order.
-inline Matrix<const float> in_paired_order(const Matrix<const float>& a) {
+/// A copy of `a` that lies by rows. It is good until the thread makes the next.
+template <class T>
+HWY_NOINLINE Matrix<T> copy_by_rows(const Matrix<const T>& a) {
   thread_local KernelMemory memory;
   const std::int64_t pitch = odd_lines(a.columns);
-  const Matrix<float> copy = {memory.hold<float>(a.rows * pitch), a.rows, a.columns, pitch, 1};
+  const Matrix<T> copy = {memory.hold<T>(a.rows * pitch), a.rows, a.columns, pitch, 1};
   put_matrix(a, copy, false);
+  return copy;
+}
+
+/// Such a copy with its paired terms in the order that `paired_terms` describes.
+inline Matrix<const float> in_paired_order(const Matrix<const float>& a) {
+  const Matrix<float> copy = copy_by_rows(a);
 #if HWY_TARGET != HWY_SCALAR
   const Full<float> d;
   for (std::int64_t i = 0; i < a.rows; ++i) {

@@ -55,6 +55,9 @@ enum class Chain : std::int32_t {
 /// The chain for tiles of a product whose factors are both used many times.
 constexpr Chain long_chain(std::int64_t terms) { return Chain(even_piece(terms, 512, 16)); }
 
+/// Up to so many rows of a do not repay packing or widening a large b.
+constexpr std::int64_t few_rows = 32;
+
 /// c = a b, or c += a b, with any strides and no size 0. `c` overlaps neither of the others. The
 /// numbers of b may be stored in a half type.
 template <class T, class Stored = T>
@@ -79,7 +82,7 @@ struct Product {
 
   /// Whether a has so few rows, and b is so large, that b is best read once and as it lies.
   bool streams_b() const {
-    return c.rows <= 32 && b.column_stride == 1 && c.columns >= 512 &&
+    return c.rows <= few_rows && b.column_stride == 1 && c.columns >= 512 &&
            a.columns * std::abs(b.row_stride) > (64 << 10);
   }
   /// Whether one factor is so thin that tiles would leave many lanes empty, and the other lies
@@ -90,7 +93,7 @@ struct Product {
     if (lie_well && thin <= 8) return true;
     if (a.columns < std::max<std::int64_t>(12 * thin, 32)) return false;
     // Tiles would also have to widen a half type first.
-    if (!std::is_same_v<T, Stored>) return lie_well && c.rows <= 32;
+    if (!std::is_same_v<T, Stored>) return lie_well && c.rows <= few_rows;
     const bool can_copy = wide >= 64 && (c.rows == wide ? a.column_stride : b.row_stride) == 1;
     return (lie_well || can_copy) && thin <= 20 && round_up(thin, 16) - thin >= 2;
   }

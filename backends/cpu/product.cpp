@@ -64,7 +64,8 @@ bool is_good_unpacked(const Product<T>& p) {
   // Rows a multiple of 1 KB apart compete for a few sets of L1.
   const bool collides = row_bytes % 1024 == 0 && terms > 8;
   return is_panel || (b_bytes <= (24 << 10) && terms <= 64) || p.c.rows <= tile_rows ||
-         (terms <= 16 && p.c.rows <= 32) || (b_bytes <= (512 << 10) && !collides && p.c.rows <= 48);
+         (terms <= 16 && p.c.rows <= few_rows) ||
+         (b_bytes <= (512 << 10) && !collides && p.c.rows <= 48);
 }
 
 /// Whether a is too large for L2, and used so little that waiting for it would show.
@@ -114,13 +115,9 @@ HWY_NOINLINE void multiply_by_tiles(Product<T> p) {
   multiply_chains(p);
 }
 
-/// Copies a so that it lies by rows.
 template <class T>
 HWY_NOINLINE void multiply_copy_by_dots(Product<T> p) {
-  thread_local KernelMemory memory;
-  const std::int64_t pitch = odd_lines(p.a.columns);
-  const Matrix<T> a = {memory.hold<T>(p.a.rows * pitch), p.a.rows, p.a.columns, pitch, 1};
-  put_matrix(std::exchange(p.a, a), a, false);
+  p.a = copy_by_rows(p.a);
   multiply_by_dots(p);
 }
 
@@ -138,8 +135,8 @@ template <class Stored>
 void multiply_half(Product<float, Stored> p) {
   p.chain = p.chosen_chain();
   if (p.chain == Chain::by_lanes) {
-    for (std::int64_t i = 0; i < p.c.rows; i += 32) {
-      auto part = p.part({i, std::min(i + 32, p.c.rows)}, {0, p.c.columns}, {0, p.a.columns});
+    for (std::int64_t i = 0; i < p.c.rows; i += few_rows) {
+      auto part = p.part({i, std::min(i + few_rows, p.c.rows)}, {0, p.c.columns}, {0, p.a.columns});
       if (std::is_same_v<Stored, Bf16Bits>) part.a = in_paired_order(part.a);
       multiply_by_dots(part);
     }

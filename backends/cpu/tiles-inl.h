@@ -181,7 +181,7 @@ HWY_NOINLINE void multiply_tall_tiles(const Strips<T>& strips, const T* first_b,
       std::int64_t k = 0;
       for (const std::int64_t fours = p.a.columns / 4 * 4; k < fours;) {
         std::int64_t end = fours;
-        // It expects a call from each strip.
+        // The lookahead expects a call from each strip.
         for (int n = 0; n < 2 && strips.lookahead != nullptr; ++n)
           end = k + strips.lookahead->advance(fours - k);
         for (; k < end; k += 4, b += 4 * p.b.row_stride)
