@@ -270,6 +270,14 @@ TEST_CASE("a plan computes a batch norm's result again, in place of keeping it" 
   CHECK_LT(step.statistics().planned_bytes, step.statistics().live_bytes * 17 / 20);
 }
 
+TEST_CASE("a plan does not store an outer product that is only summed" * heavy) {
+  const Tensor a = normal({1000, 1}, 1, 0.1);
+  const Tensor b = normal({1, 300}, 1, 0.1);
+  auto step = replay([&] { return sum(a * b); });
+  CHECK_CLOSE(step(), 1e-5, numbers(sum(a) * sum(b)));
+  CHECK_LT(step.statistics().planned_bytes, 100'000);
+}
+
 TEST_CASE("a gradient that sums a value which is computed again is still cut into grains" * heavy) {
   const Tensor a = normal({1000, 1}, 1, 0.1);
   const Tensor b = normal({1, 300}, 1, 0.1);
