@@ -25,6 +25,9 @@ foreach(folder core layers backends)
   compile_together(spool-tests ${folder} ${folder})
   add_test(NAME ${folder} COMMAND spool-tests --source-file=*/tests/${folder}/* ${exclusions})
 endforeach()
+# Where there is AMX, it takes the large products that vectors do elsewhere.
+add_test(NAME backends-without-amx COMMAND spool-tests --source-file=*/tests/backends/* --test-case=*product*)
+set_tests_properties(backends-without-amx PROPERTIES ENVIRONMENT SPOOL_AMX=off)
 
 compile_together(spool-tests layers layers/table)
 compile_together(spool-tests cuda cuda)

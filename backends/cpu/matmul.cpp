@@ -78,12 +78,14 @@ void multiply_batch(Backend& backend, const Tensor& a, const Tensor& b, Destinat
       const auto share = static_cast<int>(n % shares);
       const auto layer = static_cast<int>(n / shares % layers);
       const std::int64_t item = n / shares / layers;
-      const Range own_rows = aligned_share(rows, 2, share / cuts.columns, cuts.rows);
-      const Range own_columns = aligned_share(columns, 16, share % cuts.columns, cuts.columns);
-      if (own_rows.size() == 0 || own_columns.size() == 0) continue;
       Product<T, Stored> whole =
           product(item).part({0, rows}, {0, columns}, aligned_share(terms, 16, layer, layers));
       whole.chain = whole.chosen_chain();
+      const auto [down, across] =
+          whole.chain == Chain::by_amx ? std::pair(32, 32) : std::pair(2, 16);
+      const Range own_rows = aligned_share(rows, down, share / cuts.columns, cuts.rows);
+      const Range own_columns = aligned_share(columns, across, share % cuts.columns, cuts.columns);
+      if (own_rows.size() == 0 || own_columns.size() == 0) continue;
       if (layer > 0) {
         whole.c = own_sums(item, layer);
         whole.adds = false;

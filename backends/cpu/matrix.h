@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "spool/backends/cpu/range.h"
+#include "spool/core/backend/amx.h"
 #include "spool/core/tensor/tensor.h"
 
 namespace spool::detail::cpu {
@@ -50,10 +51,14 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
 enum class Chain : std::int32_t {
   any = 0,        ///< whichever is fastest for these sizes
   by_lanes = -1,  ///< each lane of a vector has a sum; a must lie by rows, or b by columns
+  by_amx = -2,    ///< as amx-inl.h says; c must lie by rows or by columns
 };
 
 /// The chain for tiles of a product whose factors are both used many times.
 constexpr Chain long_chain(std::int64_t terms) { return Chain(even_piece(terms, 512, 16)); }
+
+/// So many terms go through AMX at a time.
+constexpr Chain amx_chain(std::int64_t terms) { return Chain(even_piece(terms, 256, 32)); }
 
 /// Up to so many rows of a do not repay packing or widening a large b.
 constexpr std::int64_t few_rows = 32;
@@ -102,6 +107,10 @@ struct Product {
     if (chain != Chain::any) return chain;
     if (a.columns <= 16) return Chain(a.columns);
     if (suits_dots()) return Chain::by_lanes;
+    if (!std::is_same_v<T, double> && std::min(c.rows, c.columns) > few_rows &&
+        (c.column_stride == 1 ? suits_amx(c.rows, a.columns, c.columns)
+                              : c.row_stride == 1 && suits_amx(c.columns, a.columns, c.rows)))
+      return Chain::by_amx;
     // The processor can fetch ahead in only so many rows of a large factor at once.
     const Product<Stored, T> other = {
         b.transposed(), a.transposed(), {nullptr, c.columns, c.rows, 0, 0}, adds};

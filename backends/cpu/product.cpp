@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/product.cpp"
 #include <hwy/foreach_target.h>
 
+#include "spool/backends/cpu/amx-inl.h"
 #include "spool/backends/cpu/dots-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -98,8 +99,8 @@ HWY_NOINLINE void multiply_chains(const Product<T>& p) {
 }
 
 template <class T>
-HWY_NOINLINE void multiply_by_tiles(Product<T> p) {
-  p.chain = p.chosen_chain();
+HWY_NOINLINE void multiply_by_tiles(Product<T> p, Chain chain) {
+  p.chain = chain;
   if (prefers_transposed(p)) p = p.transposed();
   if (p.a.columns == 1 && p.b.is_by_rows() && p.c.is_by_rows())
     return p.adds ? multiply_outer<true>(p) : multiply_outer<false>(p);
@@ -123,7 +124,15 @@ HWY_NOINLINE void multiply_copy_by_dots(Product<T> p) {
 
 template <class T>
 HWY_INLINE void multiply(const Product<T>& p) {
-  if (p.chosen_chain() != Chain::by_lanes) return multiply_by_tiles(p);
+  Chain chain = p.chosen_chain();
+  if (chain == Chain::by_amx) {
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (std::is_same_v<T, float>)
+      return multiply_by_amx(p.c.column_stride == 1 ? p : p.transposed());
+#endif
+    chain = long_chain(p.a.columns);
+  }
+  if (chain != Chain::by_lanes) return multiply_by_tiles(p, chain);
   if (p.a.column_stride != 1) return multiply_copy_by_dots(p);
   if (p.b.row_stride != 1) return multiply_copy_by_dots(p.transposed());
   if (p.c.rows <= p.c.columns) return multiply_by_dots(p);
@@ -142,7 +151,9 @@ void multiply_half(Product<float, Stored> p) {
     }
     return;
   }
-  const auto multiply_block = [](const Product<float, Stored>& block) HWY_ATTR {
+  const Chain within_blocks = p.chain;
+  if (p.chain == Chain::by_amx) p.chain = amx_chain(p.a.columns);
+  const auto multiply_block = [&](const Product<float, Stored>& block) HWY_ATTR {
     const bool is_by_rows = block.b.is_by_rows();
     const Matrix<const Stored> lines = is_by_rows ? block.b : block.b.transposed();
     const std::int64_t pitch = odd_lines(lines.columns);
@@ -151,7 +162,7 @@ void multiply_half(Product<float, Stored> p) {
                                 pitch, 1};
     widen_rows(lines, wide);
     multiply<float>(
-        {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, block.chain});
+        {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, within_blocks});
   };
   for_each_chain(p, [&](const Product<float, Stored>& part, Range /*later_terms*/) HWY_ATTR {
     for_each_block(part, p.c.rows <= 24 ? 16 << 10 : block_bytes,

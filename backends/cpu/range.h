@@ -34,6 +34,12 @@ constexpr Range share_of(std::int64_t count, std::int64_t part, std::int64_t par
   return {edge(part), edge(part + 1)};
 }
 
+/// Run `n` of 0 .. `count`, where each but the last has `size` items. Those after the last are
+/// empty.
+constexpr Range run_of(std::int64_t count, std::int64_t n, std::int64_t size) {
+  return {std::min(n * size, count), std::min(n * size + size, count)};
+}
+
 /// A share of 0 .. `count` whose edges are multiples of `unit`. It may be empty.
 constexpr Range aligned_share(std::int64_t count, std::int64_t unit, std::int64_t part,
                               std::int64_t parts) {

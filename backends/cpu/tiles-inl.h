@@ -61,20 +61,23 @@ HWY_NOINLINE void pack_panels(const Matrix<const T> b, T* HWY_RESTRICT target) {
 /// read straight from memory would leave the processor idle.
 class Lookahead {
  public:
-  /// `x` is to be there when the tiles of `product` are done.
+  /// `x` is to be there after so many calls of `advance`.
   template <class T>
-  Lookahead(Matrix<const T> x, const Product<T>& product) {
+  Lookahead(Matrix<const T> x, std::int64_t calls) {
     if (x.column_stride != 1) x = x.transposed();
     if (x.row_stride == x.columns) x = {x.data, 1, x.rows * x.columns, 0, x.column_stride};
     row_ = reinterpret_cast<const char*>(x.data);
     row_bytes_ = x.columns * sizeof(T);
     step_ = x.row_stride * sizeof(T);
     rows_ = x.column_stride == 1 && x.columns > 0 ? x.rows : 0;
-    const std::int64_t calls = divide_up(product.c.rows, tile_rows) *
-                               divide_up(product.c.columns, tile_columns<T>) *
-                               divide_up(product.a.columns, terms);
     each_ = divide_up(rows_ * divide_up(row_bytes_, 64), calls);
   }
+  /// `x` is to be there when the tiles of `product` are done.
+  template <class T>
+  Lookahead(const Matrix<const T>& x, const Product<T>& product)
+      : Lookahead(x, divide_up(product.c.rows, tile_rows) *
+                         divide_up(product.c.columns, tile_columns<T>) *
+                         divide_up(product.a.columns, terms)) {}
 
   /// Returns how many of the terms that are `left` a tile should take before it calls again.
   HWY_INLINE std::int64_t advance(std::int64_t left) {

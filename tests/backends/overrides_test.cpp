@@ -139,6 +139,17 @@ TEST_CASE("products that span several blocks and threads" * heavy) {
   });
 }
 
+TEST_CASE("products that are large in every direction" * heavy) {
+  for_each_trial(9, [](Backend& backend, Choices& choose) {
+    const std::int64_t terms = choose.from(150, 300);
+    const std::int64_t some = choose.from(116, 128);
+    const std::int64_t many = choose.among({240, 257, 530});
+    check_product(
+        backend, choose,
+        choose.from(0, 1) == 0 ? Shape{1, some, terms, many} : Shape{1, many, terms, some});
+  });
+}
+
 TEST_CASE("long, narrow products, whose next terms are fetched ahead" * heavy) {
   for_each_trial(12, [](Backend& backend, Choices& choose) {
     const std::int64_t few = choose.from(1, 40);

@@ -5,12 +5,12 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "spool/backends/cpu/range.h"
 #include "spool/backends/cpu/replay/machine_code/assembler.h"
 #include "spool/backends/cpu/replay/machine_code/lowering.h"
 #include "spool/core/plan/hazards.h"
+#include "spool/core/switches.h"
 
 namespace spool::detail::cpu {
 namespace {
@@ -223,14 +223,6 @@ int lanes_of_processor() {
   return (targets & HWY_AVX2) != 0 ? narrow_lanes : 0;
 }
 
-bool is_switched_off() {
-  const char* variable = std::getenv("SPOOL_MACHINE_CODE");
-  const std::string_view setting = variable != nullptr ? variable : "";
-  if (!setting.empty() && setting != "on" && setting != "off")
-    fail("SPOOL_MACHINE_CODE must be on or off, not '{}'", setting);
-  return setting == "off";
-}
-
 }  // namespace
 
 const bool MachineCode::is_in_this_build = true;
@@ -243,7 +235,7 @@ struct MachineCode::Memory {
 MachineCode::MachineCode(std::span<const Call* const> calls, Stores stores)
     : kernels(calls.size()) {
   const int most_lanes = lanes_of_processor();
-  if (is_switched_off() || most_lanes == 0) return;
+  if (is_switched_off("SPOOL_MACHINE_CODE") || most_lanes == 0) return;
   memory_ = std::make_unique<Memory>();
   Xbyak::CodeGenerator& code = memory_->code;
   code.nop(16);  // Clang's UBSan reads the bytes before any function that is called by pointer
