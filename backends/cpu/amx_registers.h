@@ -21,7 +21,7 @@ struct alignas(64) Square {
 /// What one factor gives to one step.
 using Halves = std::array<Square, 2>;
 
-struct alignas(64) Sums {
+struct alignas(64) Block {
   float rows[side][side];
 };
 
@@ -98,7 +98,7 @@ template <int OfA, int OfB>
 inline void clear_sums() {
   asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
 }
-inline void store_sums(Sums& sums) {
+inline void store_sums(Block& sums) {
   asm volatile(
       "tilestored %%tmm0, (%1,%2); tilestored %%tmm2, 2048(%1,%2);"
       "tilestored %%tmm1, 64(%1,%2); tilestored %%tmm3, 2112(%1,%2)"

@@ -82,7 +82,7 @@ void multiply_batch(Backend& backend, const Tensor& a, const Tensor& b, Destinat
           product(item).part({0, rows}, {0, columns}, aligned_share(terms, 16, layer, layers));
       whole.chain = whole.chosen_chain();
       const auto [down, across] =
-          whole.chain == Chain::by_amx ? std::pair(32, 32) : std::pair(2, 16);
+          length_on_amx(whole.chain) > 0 ? std::pair(32, 32) : std::pair(2, 16);
       const Range own_rows = aligned_share(rows, down, share / cuts.columns, cuts.rows);
       const Range own_columns = aligned_share(columns, across, share % cuts.columns, cuts.columns);
       if (own_rows.size() == 0 || own_columns.size() == 0) continue;

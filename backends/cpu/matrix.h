@@ -47,18 +47,23 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
 
 /// The order in which each element of a product sums its terms, which decides how it rounds.
 /// A number n means that each n terms are summed from 0, one after another, and then added to c.
+/// -n means the same on AMX, for a c that lies by rows or by columns.
 // NOLINTNEXTLINE(performance-enum-size): it also holds lengths
 enum class Chain : std::int32_t {
   any = 0,        ///< whichever is fastest for these sizes
   by_lanes = -1,  ///< each lane of a vector has a sum; a must lie by rows, or b by columns
-  by_amx = -2,    ///< as amx-inl.h says; c must lie by rows or by columns
 };
 
 /// The chain for tiles of a product whose factors are both used many times.
 constexpr Chain long_chain(std::int64_t terms) { return Chain(even_piece(terms, 512, 16)); }
 
-/// So many terms go through AMX at a time.
-constexpr Chain amx_chain(std::int64_t terms) { return Chain(even_piece(terms, 256, 32)); }
+constexpr Chain amx_chain(std::int64_t terms, std::int64_t most) {
+  return Chain(-even_piece(terms, most, 32));
+}
+/// 0 for a chain that is not on AMX.
+constexpr std::int64_t length_on_amx(Chain chain) {
+  return chain < Chain::by_lanes ? -static_cast<std::int64_t>(chain) : 0;
+}
 
 /// Up to so many rows of a do not repay packing or widening a large b.
 constexpr std::int64_t few_rows = 32;
@@ -67,6 +72,8 @@ constexpr std::int64_t few_rows = 32;
 /// numbers of b may be stored in a half type.
 template <class T, class Stored = T>
 struct Product {
+  static constexpr bool is_half = std::is_enum_v<Stored>;
+
   Matrix<const T> a;
   Matrix<const Stored> b;
   Matrix<T> c;
@@ -98,19 +105,27 @@ struct Product {
     if (lie_well && thin <= 8) return true;
     if (a.columns < std::max<std::int64_t>(12 * thin, 32)) return false;
     // Tiles would also have to widen a half type first.
-    if (!std::is_same_v<T, Stored>) return lie_well && c.rows <= few_rows;
+    if (is_half) return lie_well && c.rows <= few_rows;
     const bool can_copy = wide >= 64 && (c.rows == wide ? a.column_stride : b.row_stride) == 1;
     return (lie_well || can_copy) && thin <= 20 && round_up(thin, 16) - thin >= 2;
+  }
+  /// A half type is cheap to split and has fewer limbs, so AMX pays with far fewer rows.
+  bool takes_amx() const {
+    if (std::is_same_v<T, double> || std::min(c.rows, c.columns) < (is_half ? 12 : few_rows))
+      return false;
+    if (c.row_stride != 1 && c.column_stride != 1) return false;
+    if (is_half) return std::min(a.columns, c.columns) >= 128 && has_amx();
+    return c.column_stride == 1 ? suits_amx(c.rows, a.columns, c.columns)
+                                : suits_amx(c.columns, a.columns, c.rows);
   }
   /// What `Chain::any` comes to. Parts that are given the chain of the whole round as it would.
   Chain chosen_chain() const {
     if (chain != Chain::any) return chain;
     if (a.columns <= 16) return Chain(a.columns);
+    // A half type that meets only a few tiles is read once, and best from end to end.
+    if (takes_amx())
+      return amx_chain(a.columns, is_half && b.row_stride == 1 ? 1024 : 256);
     if (suits_dots()) return Chain::by_lanes;
-    if (!std::is_same_v<T, double> && std::min(c.rows, c.columns) > few_rows &&
-        (c.column_stride == 1 ? suits_amx(c.rows, a.columns, c.columns)
-                              : c.row_stride == 1 && suits_amx(c.columns, a.columns, c.rows)))
-      return Chain::by_amx;
     // The processor can fetch ahead in only so many rows of a large factor at once.
     const Product<Stored, T> other = {
         b.transposed(), a.transposed(), {nullptr, c.columns, c.rows, 0, 0}, adds};
@@ -132,8 +147,8 @@ enum class F16Bits : std::uint16_t {};
 /// Computes on the calling thread. Any number of threads may call it at once.
 void multiply_alone(const Product<float>& product);
 void multiply_alone(const Product<double>& product);
-template <class Half>
-void multiply_alone(const Product<float, Half>& product);
+void multiply_alone(const Product<float, Bf16Bits>& product);
+void multiply_alone(const Product<float, F16Bits>& product);
 
 /// target = source, on the calling thread.
 void copy_matrix(const Matrix<const float>& source, const Matrix<float>& target);

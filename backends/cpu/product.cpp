@@ -122,15 +122,23 @@ HWY_NOINLINE void multiply_copy_by_dots(Product<T> p) {
   multiply_by_dots(p);
 }
 
+/// Returns whether AMX has done the product. Without AVX-512, its `chain` goes to vectors instead.
+template <class Stored>
+HWY_INLINE bool try_amx([[maybe_unused]] const Product<float, Stored>& p, Chain& chain) {
+  const std::int64_t length = length_on_amx(chain);
+  if (length == 0) return false;
+  chain = Chain(length);
+#if HWY_TARGET == HWY_AVX3
+  multiply_by_amx(p, length);
+#endif
+  return HWY_TARGET == HWY_AVX3;
+}
+
 template <class T>
 HWY_INLINE void multiply(const Product<T>& p) {
   Chain chain = p.chosen_chain();
-  if (chain == Chain::by_amx) {
-#if HWY_TARGET == HWY_AVX3
-    if constexpr (std::is_same_v<T, float>)
-      return multiply_by_amx(p.c.column_stride == 1 ? p : p.transposed());
-#endif
-    chain = long_chain(p.a.columns);
+  if constexpr (std::is_same_v<T, float>) {
+    if (try_amx(p, chain)) return;
   }
   if (chain != Chain::by_lanes) return multiply_by_tiles(p, chain);
   if (p.a.column_stride != 1) return multiply_copy_by_dots(p);
@@ -143,6 +151,7 @@ HWY_INLINE void multiply(const Product<T>& p) {
 template <class Stored>
 void multiply_half(Product<float, Stored> p) {
   p.chain = p.chosen_chain();
+  if (try_amx(p, p.chain)) return;
   if (p.chain == Chain::by_lanes) {
     for (std::int64_t i = 0; i < p.c.rows; i += few_rows) {
       auto part = p.part({i, std::min(i + few_rows, p.c.rows)}, {0, p.c.columns}, {0, p.a.columns});
@@ -151,9 +160,7 @@ void multiply_half(Product<float, Stored> p) {
     }
     return;
   }
-  const Chain within_blocks = p.chain;
-  if (p.chain == Chain::by_amx) p.chain = amx_chain(p.a.columns);
-  const auto multiply_block = [&](const Product<float, Stored>& block) HWY_ATTR {
+  const auto multiply_block = [](const Product<float, Stored>& block) HWY_ATTR {
     const bool is_by_rows = block.b.is_by_rows();
     const Matrix<const Stored> lines = is_by_rows ? block.b : block.b.transposed();
     const std::int64_t pitch = odd_lines(lines.columns);
@@ -162,7 +169,7 @@ void multiply_half(Product<float, Stored> p) {
                                 pitch, 1};
     widen_rows(lines, wide);
     multiply<float>(
-        {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, within_blocks});
+        {block.a, is_by_rows ? wide : wide.transposed(), block.c, block.adds, block.chain});
   };
   for_each_chain(p, [&](const Product<float, Stored>& part, Range /*later_terms*/) HWY_ATTR {
     for_each_block(part, p.c.rows <= 24 ? 16 << 10 : block_bytes,
@@ -204,11 +211,9 @@ void multiply_alone(const Product<float>& product) {
 void multiply_alone(const Product<double>& product) {
   HWY_DYNAMIC_DISPATCH(multiply_doubles)(product);
 }
-template <>
 void multiply_alone(const Product<float, Bf16Bits>& product) {
   HWY_DYNAMIC_DISPATCH(multiply_bf16)(product);
 }
-template <>
 void multiply_alone(const Product<float, F16Bits>& product) {
   HWY_DYNAMIC_DISPATCH(multiply_f16)(product);
 }

@@ -28,6 +28,11 @@ bool ask_for_amx() {
 
 }  // namespace
 
+bool has_amx() {
+  static const bool is_allowed = ask_for_amx();
+  return is_allowed;
+}
+
 bool suits_amx(std::int64_t rows, std::int64_t terms, std::int64_t columns) {
   // AMX is three times as fast as vectors on an idle core, and half that while the core's other
   // thread is busy. So it gets only products that repay splitting their factors by a wide margin.
@@ -35,9 +40,7 @@ bool suits_amx(std::int64_t rows, std::int64_t terms, std::int64_t columns) {
   const auto filled = [](std::int64_t size) {
     return double(size) / double((size + 31) / 32 * 32);
   };
-  if (filled(rows) * filled(terms) * filled(columns) < 0.75) return false;
-  static const bool is_allowed = ask_for_amx();
-  return is_allowed;
+  return filled(rows) * filled(terms) * filled(columns) >= 0.75 && has_amx();
 }
 
 }  // namespace spool::detail

@@ -4,8 +4,10 @@
 
 namespace spool::detail {
 
-/// Whether the host multiplies [rows, terms] by [terms, columns] in f32 on AMX, the matrix unit of
-/// Intel's processors. It does if that is much faster than vectors, unless SPOOL_AMX is off.
+/// Whether the host has AMX, the matrix unit of Intel's processors, and SPOOL_AMX is not off.
+bool has_amx();
+
+/// Whether it has, and multiplies [rows, terms] by [terms, columns] in f32 faster that way.
 bool suits_amx(std::int64_t rows, std::int64_t terms, std::int64_t columns);
 
 }  // namespace spool::detail
