@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "spool/core/backend/amx.h"
 #include "spool/core/plan/hazards.h"
 
 namespace spool::detail {
@@ -10,6 +11,8 @@ namespace {
 /// Each grain would read all of a right factor; beyond a core's cache, the backend shares it
 /// better.
 constexpr std::int64_t largest_shared_factor = 512 << 10;
+/// Each grain would also split it anew, or have too few rows for AMX.
+constexpr std::int64_t largest_shared_factor_on_amx = 64 << 10;
 /// A grain of an inner axis that is shorter than this wastes what the processor fetches ahead.
 constexpr std::int64_t least_run_bytes = 1024;
 /// A sum is cut only if each of its results has this many terms in each grain.
@@ -42,7 +45,9 @@ std::optional<CutAxis> axis_of_product(const Call& call, int grains) {
     if (terms >= 16 * std::max(c[0], c[1]) && terms >= fewest_terms_in_a_grain * grains &&
         can_be_summed_again(call.outputs[0]))
       return CutAxis{0, true};
-    if (b.bytes().size() > largest_shared_factor) return std::nullopt;
+    const bool is_for_amx = b.dtype() != DType::f64 && suits_amx(c[0], terms, c[1]);
+    if (b.bytes().size() > (is_for_amx ? largest_shared_factor_on_amx : largest_shared_factor))
+      return std::nullopt;
   }
   return comes_out_even(c[0], grains) ? std::optional(CutAxis{}) : std::nullopt;
 }

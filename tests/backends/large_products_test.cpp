@@ -89,6 +89,11 @@ TEST_CASE("a large product has the same bits however threads cut it" * heavy) {
   for (const Tensor& part : {view::slice(a, 0, 0, 170), view::slice(b, 1, 300, 400)})
     part.assign(cast(cast(part, DType::bf16), DType::f32));
   element_of(a, 200, 5).assign(full({}, 1e33));
+  const auto by_columns = [](const Tensor& x) {
+    const Tensor copy = view::transpose(zeros({x.size(1), x.size(0)}, {x.dtype()}));
+    copy.assign(x);
+    return copy;
+  };
   const auto on_threads = [&](int threads, const Tensor& right) {
     Runtime runtime({.device = tested_device(), .threads = threads});
     const RuntimeScope scope(runtime);
@@ -96,7 +101,8 @@ TEST_CASE("a large product has the same bits however threads cut it" * heavy) {
     runtime.backend().matmul(a, right, c);
     return c;
   };
-  for (const Tensor& right : {b, cast(b, DType::bf16), cast(b, DType::f16)}) {
+  for (const Tensor& right : {b, cast(b, DType::bf16), by_columns(cast(b, DType::bf16)),
+                              by_columns(cast(b, DType::f16))}) {
     const Tensor alone = on_threads(1, right);
     CHECK_LT(max(abs(cast(alone, DType::f64) - matmul_in_f64(a, right)) /
                  matmul_in_f64(abs(a), abs(right)))

@@ -206,6 +206,25 @@ TEST_CASE("products read half types as they lie" * heavy) {
   });
 }
 
+TEST_CASE("products with a half type and a dozen rows or more" * heavy) {
+  for_each_trial(12, [](Backend& backend, Choices& choose) {
+    const DType dtype = choose.from(0, 1) == 0 ? DType::bf16 : DType::f16;
+    const Tensor weight =
+        choose.matrices({choose.among({129, 290, 1050}), choose.from(128, 161)}, dtype);
+    const Tensor x = choose.matrices({choose.among({12, 33, 140}), weight.size(0)},
+                                     choose.from(0, 1) == 0 ? dtype : DType::f32);
+    // At the last corner, where a block is not whole.
+    view::slice(view::slice(weight, 0, weight.size(0) - 1, 1), 1, weight.size(1) - 2, 2)
+        .assign(cast(from_values({HUGE_VAL, nan_value}), dtype));
+    const Tensor c = choose.matrices({x.size(0), weight.size(1)});
+    const Request request = choose.request();
+    const Tensor want = matmul(cast(x, DType::f64), cast(weight, DType::f64)) +
+                        cast(c, DType::f64) * (request == Request::add ? 1 : 0);
+    backend.matmul(x, weight, {c, request});
+    CHECK_CLOSE(c, 1e-5, numbers(want));
+  });
+}
+
 TEST_CASE("convolution agrees with its default form") {
   for_each_trial(45, [](Backend& own, Choices& choose) {
     const bool is_depthwise = choose.from(0, 4) == 0;
