@@ -37,8 +37,9 @@ bool suits_amx(std::int64_t rows, std::int64_t terms, std::int64_t columns) {
   // AMX is three times as fast as vectors on an idle core, and half that while the core's other
   // thread is busy. So it gets only products that repay splitting their factors by a wide margin.
   if (rows < 64 || terms < 64 || columns < 96 || rows * terms * columns < (4 << 20)) return false;
+  // It works on whole blocks of 32, and the zeros that fill those up take as long as numbers.
   const auto filled = [](std::int64_t size) {
-    return double(size) / double((size + 31) / 32 * 32);
+    return static_cast<double>(size) / static_cast<double>(size + (-size & 31));
   };
   return filled(rows) * filled(terms) * filled(columns) >= 0.75 && has_amx();
 }
