@@ -122,9 +122,8 @@ struct Product {
   Chain chosen_chain() const {
     if (chain != Chain::any) return chain;
     if (a.columns <= 16) return Chain(a.columns);
-    // A half type that meets only a few tiles is read once, and best from end to end.
-    if (takes_amx())
-      return amx_chain(a.columns, is_half && b.row_stride == 1 ? 1024 : 256);
+    // A half type passes through AMX faster, so it takes more terms to repay putting a tile away.
+    if (takes_amx()) return amx_chain(a.columns, is_half && b.row_stride == 1 ? 1024 : 256);
     if (suits_dots()) return Chain::by_lanes;
     // The processor can fetch ahead in only so many rows of a large factor at once.
     const Product<Stored, T> other = {
