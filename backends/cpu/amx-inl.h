@@ -90,7 +90,7 @@ class FinishedTile {
   }
 
   void multiply_by_vectors(const Matrix<float>& c) const {
-    // Those take a half type only as b.
+    // The kernels for vectors take a half type only as b.
     const bool swaps = tile_.a.dtype != DType::f32;
     const Matrix<const float> a = swaps ? tile_.b.as<float>().transposed() : tile_.a.as<float>();
     (swaps ? tile_.a : tile_.b).visit([&]<class T>(const Matrix<const T>& b) {

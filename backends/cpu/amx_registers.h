@@ -52,7 +52,7 @@ template <int Half>
   asm volatile("tileloadd (%0,%1), %%tmm%c2" : : "r"(&a[Half]), "r"(64L), "i"(4 + Half), "m"(a));
   leave_gap();
 }
-/// b passes L1 by, so that a can stay there.
+/// This load hints that b need not stay in L1, which leaves the room there to a.
 template <int Half>
 [[gnu::always_inline]] inline void load_b(const Halves& b) {
   asm volatile("tileloaddt1 (%0,%1), %%tmm%c2" : : "r"(&b[Half]), "r"(64L), "i"(6 + Half), "m"(b));

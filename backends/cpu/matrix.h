@@ -47,7 +47,8 @@ Matrix<T> matrix_of(const Tensor& x, std::int64_t item) {
 
 /// The order in which each element of a product sums its terms, which decides how it rounds.
 /// A number n means that each n terms are summed from 0, one after another, and then added to c.
-/// -n means the same on AMX, for a c that lies by rows or by columns.
+/// A number under -1 has AMX sum so many at a time, in its own order; c must then lie by rows or by
+/// columns.
 // NOLINTNEXTLINE(performance-enum-size): it also holds lengths
 enum class Chain : std::int32_t {
   any = 0,        ///< whichever is fastest for these sizes

@@ -122,7 +122,8 @@ HWY_NOINLINE void multiply_copy_by_dots(Product<T> p) {
   multiply_by_dots(p);
 }
 
-/// Returns whether AMX has done the product. Without AVX-512, its `chain` goes to vectors instead.
+/// Returns whether AMX has done the product. A target without its kernel gets `chain` changed into
+/// one of the same length for vectors.
 template <class Stored>
 HWY_INLINE bool try_amx([[maybe_unused]] const Product<float, Stored>& p, Chain& chain) {
   const std::int64_t length = length_on_amx(chain);

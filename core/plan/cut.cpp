@@ -11,7 +11,7 @@ namespace {
 /// Each grain would read all of a right factor; beyond a core's cache, the backend shares it
 /// better.
 constexpr std::int64_t largest_shared_factor = 512 << 10;
-/// Each grain would also split it anew, or have too few rows for AMX.
+/// For AMX, each grain would also have to convert that factor anew, or have too few rows to use it.
 constexpr std::int64_t largest_shared_factor_on_amx = 64 << 10;
 /// A grain of an inner axis that is shorter than this wastes what the processor fetches ahead.
 constexpr std::int64_t least_run_bytes = 1024;

@@ -21,7 +21,7 @@ bool wants_panels(const Call& call) {
   const std::int64_t rows = call.inputs[0].shape()[0];
   // One column makes dot products, and many rows repay a copy of their own.
   if (rows > 512 || b.shape()[1] == 1) return false;
-  if (suits_amx(rows, b.shape()[0], b.shape()[1])) return false;  // which has a layout of its own
+  if (suits_amx(rows, b.shape()[0], b.shape()[1])) return false;  // AMX has no use for panels
   const bool lies_well =
       b.strides()[1] == 1 && (b.shape()[1] <= panel_columns || b.bytes().size() <= 24 << 10);
   return !lies_well && b.dtype() == DType::f32 && call.inputs[0].dtype() == DType::f32 &&
