@@ -51,7 +51,7 @@ class FinishedTile {
     const Full<float> d;
     const auto left_inside = hn::FirstN(d, c_.columns);
     const auto right_inside = hn::FirstN(d, std::max<std::int64_t>(c_.columns - 16, 0));
-    const std::int64_t step = c_.row_stride;
+    const std::int64_t stride = c_.row_stride;
     const bool adds = tile_.adds;
     const std::int64_t end = std::min(next_row_ + count, c_.rows);
     for (std::int64_t row = std::exchange(next_row_, end); row < end; ++row) {
@@ -62,7 +62,7 @@ class FinishedTile {
         left = hn::Load(d, sums_.rows[row]);
         right = hn::Load(d, sums_.rows[row] + 16);
       }
-      float* const c = c_.data + row * step;
+      float* const c = c_.data + row * stride;
       if (adds) {
         left = hn::Add(left, hn::MaskedLoad(left_inside, d, c));
         right = hn::Add(right, hn::MaskedLoad(right_inside, d, c + 16));
@@ -163,10 +163,10 @@ HWY_NOINLINE void multiply_limbs(const AmxProduct& p, std::int64_t length) {
     const Range terms = {0, block.terms()};
     const std::int64_t steps = divide_up(terms.size(), amx::side);
     const std::int64_t tiles = divide_up(block.c.columns, amx::side);
-    const SplitFactor b = split(block.b, Side::b, room + most_steps);
+    const SplitFactor b = split(block.b, Role::b, room + most_steps);
     for (std::int64_t i = 0; i * amx::side < p.c.rows; ++i) {
       const Range rows = run_of(p.c.rows, i, amx::side);
-      const SplitFactor a = split(block.a.part(rows, terms), Side::a, room);
+      const SplitFactor a = split(block.a.part(rows, terms), Role::a, room);
       Lookahead next_strip =
           block.a.part(run_of(p.c.rows, i + 1, amx::side), terms)
               .visit([&](const auto& x) HWY_ATTR { return Lookahead(x, tiles * steps); });

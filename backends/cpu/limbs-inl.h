@@ -22,11 +22,6 @@ constexpr float limb_scale = 0x1p24F;
 /// Those of one step of one factor, from the largest to the least.
 using Limbs = std::array<amx::Halves, 3>;
 
-template <class T>
-constexpr int most_limbs = std::is_same_v<T, float>     ? 3
-                           : std::is_same_v<T, F16Bits> ? 2
-                                                        : 1;
-
 /// A matrix in f32 or in a half type, so that one kernel serves them all. A half type lies by rows.
 struct Factor {
   template <class T>
@@ -57,7 +52,8 @@ struct Factor {
   DType dtype;
 };
 
-enum class Side : std::uint8_t { a, b };
+/// Which factor of a product.
+enum class Role : std::uint8_t { a, b };
 
 /// A factor as strips of rows of a, or of columns of b. Each has all its steps side by side.
 struct SplitFactor {
@@ -80,32 +76,32 @@ HWY_INLINE void split_vector(hn::Vec<Full<float>> x, hn::Vec<Full<std::uint32_t>
   limbs[Count - 1] = hn::BitCast(words, x);
 }
 
-/// Copies a whole block that lies by columns, `step` apart, into one that lies by rows.
-HWY_NOINLINE void turn_block(const float* source, std::int64_t step, amx::Block& target) {
+/// Copies a whole block that lies by columns, `stride` apart, into one that lies by rows.
+HWY_NOINLINE void turn_block(const float* source, std::int64_t stride, amx::Block& target) {
   const Full<float> d;
   for (std::int64_t j = 0; j < amx::side; j += lanes_of(d)) {
     for (std::int64_t i = 0; i < amx::side; i += 4) {
-      const float* const from = source + i + j * step;
-      transpose_quads([&](int n) HWY_ATTR { return load_quads(d, from + n * step, 4 * step); },
+      const float* const from = source + i + j * stride;
+      transpose_quads([&](int n) HWY_ATTR { return load_quads(d, from + n * stride, 4 * stride); },
                       [&](int n, hn::Vec<Full<float>> row)
                           HWY_ATTR { hn::Store(row, d, &target.rows[i + n][j]); });
     }
   }
 }
 
-/// For a whole block that lies by rows, `step` apart. Returns how many limbs it needs.
+/// For a whole block that lies by rows, `stride` apart. Returns how many limbs it needs.
 template <class Stored>
-HWY_NOINLINE int split_whole(const Stored* numbers, std::int64_t step, Side side, Limbs& limbs) {
+HWY_NOINLINE int split_whole(const Stored* numbers, std::int64_t stride, Role role, Limbs& limbs) {
   const Full<float> d;
   const Full<std::uint32_t> words;
-  constexpr int most = most_limbs<Stored>;
+  constexpr int most = std::is_same_v<Stored, float> ? 3 : std::is_same_v<Stored, F16Bits> ? 2 : 1;
   // Any two terms may share a word, if both factors agree. Those 16 apart need no shuffle.
-  const std::int64_t to_partner = side == Side::a ? 16 : 16 * step;
-  const std::int64_t to_half = side == Side::a ? 16 * step : 16;
+  const std::int64_t to_partner = role == Role::a ? 16 : 16 * stride;
+  const std::int64_t to_half = role == Role::a ? 16 * stride : 16;
   hn::Vec<Full<std::uint32_t>> bits[3] = {hn::Zero(words), hn::Zero(words), hn::Zero(words)};
   for (int half = 0; half < 2; ++half) {
     const Stored* from = numbers + half * to_half;
-    for (int row = 0; row < 16; ++row, from += step) {
+    for (int row = 0; row < 16; ++row, from += stride) {
       hn::Vec<Full<std::uint32_t>> own[most];
       hn::Vec<Full<std::uint32_t>> partners[most];
       split_vector<most>(load_widened(d, from), own);
@@ -125,9 +121,9 @@ HWY_NOINLINE int split_whole(const Stored* numbers, std::int64_t step, Side side
 
 /// For one step of one strip, which is filled up with zeros.
 template <class Stored>
-HWY_INLINE int split_block(const Matrix<const Stored>& x, Side side, Limbs& limbs) {
+HWY_INLINE int split_block(const Matrix<const Stored>& x, Role role, Limbs& limbs) {
   const bool is_whole = x.rows == amx::side && x.columns == amx::side;
-  if (is_whole && x.column_stride == 1) return split_whole(x.data, x.row_stride, side, limbs);
+  if (is_whole && x.column_stride == 1) return split_whole(x.data, x.row_stride, role, limbs);
   if constexpr (std::is_same_v<Stored, float>) {
     amx::Block room;
     if (is_whole && x.row_stride == 1) {
@@ -136,15 +132,15 @@ HWY_INLINE int split_block(const Matrix<const Stored>& x, Side side, Limbs& limb
       room = {};
       put_matrix(x, {room.rows[0], x.rows, x.columns, amx::side, 1}, false);
     }
-    return split_whole(room.rows[0], amx::side, side, limbs);
+    return split_whole(room.rows[0], amx::side, role, limbs);
   } else {
     Stored room[amx::side][amx::side] = {};
     for (std::int64_t i = 0; i < x.rows; ++i) std::copy_n(x.at(i, 0), x.columns, room[i]);
-    return split_whole(room[0], amx::side, side, limbs);
+    return split_whole(room[0], amx::side, role, limbs);
   }
 }
 
-HWY_NOINLINE SplitFactor split(const Factor& factor, Side side, Limbs* limbs) {
+HWY_NOINLINE SplitFactor split(const Factor& factor, Role role, Limbs* limbs) {
   const std::int64_t down = divide_up(factor.bytes.rows, amx::side);
   const std::int64_t across = divide_up(factor.bytes.columns, amx::side);
   // It reads the factor in the order in which that lies.
@@ -154,11 +150,11 @@ HWY_NOINLINE SplitFactor split(const Factor& factor, Side side, Limbs* limbs) {
     for (std::int64_t inner = 0; inner < (by_rows ? across : down); ++inner) {
       const std::int64_t i = by_rows ? outer : inner;
       const std::int64_t j = by_rows ? inner : outer;
-      Limbs& own = limbs[side == Side::a ? i * across + j : j * down + i];
+      Limbs& own = limbs[role == Role::a ? i * across + j : j * down + i];
       const Factor block = factor.part(run_of(factor.bytes.rows, i, amx::side),
                                        run_of(factor.bytes.columns, j, amx::side));
       count = std::max(
-          count, block.visit([&](const auto& x) HWY_ATTR { return split_block(x, side, own); }));
+          count, block.visit([&](const auto& x) HWY_ATTR { return split_block(x, role, own); }));
     }
   }
   return {limbs, count};

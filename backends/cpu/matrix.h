@@ -112,6 +112,7 @@ struct Product {
   }
   /// A half type is cheap to split and has fewer limbs, so AMX pays with far fewer rows.
   bool takes_amx() const {
+    // For f32 this only spares small products the call of `suits_amx`, whose bounds are higher.
     if (std::is_same_v<T, double> || std::min(c.rows, c.columns) < (is_half ? 12 : few_rows))
       return false;
     if (c.row_stride != 1 && c.column_stride != 1) return false;
