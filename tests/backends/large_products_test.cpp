@@ -18,10 +18,14 @@ Tensor matmul_in_f64(const Tensor& a, const Tensor& b) {
   return matmul(cast(a, DType::f64), cast(b, DType::f64));
 }
 
-/// Each element's error, as a share of the sum of its terms' sizes, in units of f32's rounding.
+/// The error of each element of c = a b, as a share of the sum of its terms' sizes.
+Tensor errors_of(const Tensor& c, const Tensor& a, const Tensor& b) {
+  return (cast(c, DType::f64) - matmul_in_f64(a, b)) / matmul_in_f64(abs(a), abs(b));
+}
+
+/// Those of `matmul`, in units of f32's rounding.
 Tensor errors_of_product(const Tensor& a, const Tensor& b) {
-  return (cast(matmul(a, b), DType::f64) - matmul_in_f64(a, b)) / matmul_in_f64(abs(a), abs(b)) *
-         0x1p24;
+  return errors_of(matmul(a, b), a, b) * 0x1p24;
 }
 
 double largest_error(const Tensor& a, const Tensor& b) {
@@ -104,10 +108,7 @@ TEST_CASE("a large product has the same bits however threads cut it" * heavy) {
   for (const Tensor& right : {b, cast(b, DType::bf16), by_columns(cast(b, DType::bf16)),
                               by_columns(cast(b, DType::f16))}) {
     const Tensor alone = on_threads(1, right);
-    CHECK_LT(max(abs(cast(alone, DType::f64) - matmul_in_f64(a, right)) /
-                 matmul_in_f64(abs(a), abs(right)))
-                 .item(),
-             1e-6);
+    CHECK_LT(max(abs(errors_of(alone, a, right))).item(), 1e-6);
     for (const int threads : {2, 3, 7, 16})
       CHECK_EQ(max(abs(on_threads(threads, right) - alone)).item(), 0);
   }
